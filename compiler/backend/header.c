@@ -93,6 +93,10 @@ static void append_launcher(Text *text, const char *function, const Plan *plan) 
     Job *job = text->job;
     Names taken = {0};
     Text args = {.job = job};
+    if (plan->needs_residency)
+        tx_append(
+            text,
+            "\n/* Its CTAs wait for each other: it fails if the grid cannot run all at once. */");
     tx_append(text, "\nstatic inline tirx_error *%s(\n    const tirx_module *module,\n", function);
     for (uint32_t i = 0; i < plan->param_count; i++) {
         const PlanParam *param = &plan->params[i];

@@ -3,6 +3,7 @@
 
 #include "backend/notes.h"
 #include "backend/table.h"
+#include "support/numbers.h"
 
 typedef struct Planner {
     Job *job;
@@ -64,6 +65,8 @@ static PlanExpr choice(Planner *p, PlanExpr condition, PlanExpr yes, PlanExpr no
 static PlanExpr plan_var(Planner *p, const Var *var) {
     const Kernel *kernel = p->kernel;
     if (var->kind == VAR_SM_COUNT) return add_node(p, (PlanNode){.op = PLAN_SM_COUNT});
+    if (var->kind == VAR_RESIDENT_CLUSTERS)
+        return add_node(p, (PlanNode){.op = PLAN_RESIDENT_CLUSTERS});
     if (var->kind == VAR_PARAMETER) return binary(p, PLAN_SCALAR, parameter_index(p, var), 0);
     for (int i = 0; i < kernel->dimensions.count; i++)
         if (kernel->dimensions.at[i] == var) return binary(p, PLAN_DIM, (uint32_t)i, 0);
@@ -157,6 +160,8 @@ static PlanParam plan_parameter(Planner *p, Parameter parameter) {
         .access = (tensor->is_read ? TIRX_READ : 0) | (tensor->is_written ? TIRX_WRITTEN : 0) |
                   (tensor->is_atomic ? TIRX_ATOMIC : 0),
         .rank = (uint32_t)tensor->shape.rank,
+        .type_constant = tensor->dtype_constant,
+        .may_differ = tensor->may_differ,
     };
     for (uint32_t axis = 0; axis < param.rank; axis++)
         param.extents[axis] = plan_expr(p, tensor->extent[axis]);
@@ -254,6 +259,19 @@ static void plan_labels(Planner *p, Plan *plan) {
     plan->labels = labels;
 }
 
+/* A GPU places CTAs without regard to TMEM, and one that finds none free waits for its neighbour to
+ * end. Where that neighbour may be waiting for it, shared memory keeps the two off one SM. */
+static int shared_bytes_to_reserve(const Kernel *kernel) {
+    enum {
+        RESERVED_BYTES = 1024,
+        SM_BYTES = TX_MAX_SHARED_BYTES + RESERVED_BYTES,
+        LEAST_COLUMNS = 32
+    };
+    if (!kernel->needs_residency || kernel->tmem_columns == 0) return kernel->shared_bytes;
+    int64_t ctas = TX_TMEM_COLUMNS / tx_max64(LEAST_COLUMNS, tx_next_pow2(kernel->tmem_columns));
+    return (int)tx_max64(kernel->shared_bytes, SM_BYTES / (ctas + 1) + 1 - RESERVED_BYTES);
+}
+
 Plan tx_plan_launch(Job *job, const Assembly *assembly) {
     const Entry *entry = &assembly->entries[0];
     const Kernel *kernel = entry->kernel;
@@ -267,8 +285,9 @@ Plan tx_plan_launch(Job *job, const Assembly *assembly) {
         .cubin_bytes = assembly->cubin.size,
         .facts = tx_kernel_facts(kernel, assembly->cubin.size > 0 ? assembly->usage : NULL),
         .threads = (uint32_t)(kernel->warps * TX_WARP_THREADS),
-        .shared_bytes = (uint32_t)kernel->shared_bytes,
+        .shared_bytes = (uint32_t)shared_bytes_to_reserve(kernel),
         .dependent_launch = kernel->starts_early,
+        .needs_residency = kernel->needs_residency,
     };
     plan_signature(&p, &plan);
     plan_workspaces(&p, &plan);

@@ -67,6 +67,7 @@ const char *tx_kernel_facts(const Kernel *kernel, const Usage *usage) {
         tx_append(&facts, "thread %d %d %d %d\n", usage->registers, usage->stack_bytes,
                   usage->spill_store_bytes, usage->spill_load_bytes);
     if (kernel->mma_bits) tx_append(&facts, "mma %d\n", kernel->mma_bits);
+    if (kernel->needs_residency) tx_append(&facts, "resident 1\n");
     append_notes(&facts, kernel, false);
     return tx_text(&facts);
 }

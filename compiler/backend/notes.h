@@ -11,7 +11,8 @@
  *
  *     cta WARPS CLUSTER_SIZE SHARED_BYTES TMEM_COLUMNS
  *     thread REGISTERS STACK_BYTES SPILL_STORE_BYTES SPILL_LOAD_BYTES    if ptxas ran
- *     mma BITS                           of the narrowest operand, if there is any MMA */
+ *     mma BITS                           of the narrowest operand, if there is any MMA
+ *     resident 1                         if the whole grid must run at once */
 #ifndef TX_BACKEND_NOTES_H
 #define TX_BACKEND_NOTES_H
 

@@ -189,4 +189,7 @@ void resources_print(const char *facts) {
     print_map(facts, false, shared_bytes);
     print_map(facts, true, tmem_columns);
     print_occupancy(warps, thread.at[0], shared_bytes, tmem_columns);
+    if (only_note(facts, "resident").at[0])
+        puts("Its CTAs wait for each other, so a grid of more than `resident_clusters` clusters is "
+             "refused.");
 }

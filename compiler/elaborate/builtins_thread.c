@@ -31,7 +31,7 @@ static Expr *grid_size(Elaborator *el, Value v, int cluster) {
     size = tx_launch_form(&el->b, tx_convert(&el->b, DT_I32, size));
     if (!size)
         FAIL(el, "the host computes `grid`, so it may use only integer arithmetic on the kernel's "
-                 "parameters, dimensions and `sm_count`");
+                 "parameters, dimensions, `sm_count` and `resident_clusters`");
     if (size->op == OP_CONST && size->integer % cluster != 0)
         FAIL(el, "a grid of %d CTAs is no multiple of the cluster's %d", (int)size->integer,
              cluster);

@@ -94,18 +94,26 @@ static bool is_unaligned(const Elaborator *el, const char *name) {
     return false;
 }
 
-static Value add_tensor(Elaborator *el, const char *name, const TileType *type) {
+/* The keyword-only parameter that `node` names, or NULL. */
+static const char *named_constant(const Node *definition, const Node *node) {
+    if (node->kind != NODE_NAME) return NULL;
+    for (int i = tx_first_constant(definition); i < definition->items.count; i++)
+        if (strcmp(definition->items.at[i]->text, node->text) == 0) return node->text;
+    return NULL;
+}
+
+static Buffer *add_tensor(Elaborator *el, const char *name, const TileType *type) {
     Expr *extents[TX_MAX_RANK];
     for (int d = 0; d < type->rank; d++) {
         extents[d] = tx_launch_form(&el->b, type->extent[d]);
-        if (!extents[d] || tx_uses_var(extents[d], el->b.kernel->sm_count))
+        if (!extents[d] || tx_uses_var(extents[d], el->b.kernel->sm_count) ||
+            tx_uses_var(extents[d], el->b.kernel->resident_clusters))
             FAIL(el,
                  "the shape of `%s` may use only integer arithmetic on constants and dimensions",
                  name);
     }
-    Buffer *tensor = tx_add_tensor(el->b.kernel, name, el->b.loc, type->dtype, type->rank, extents,
-                                   !is_unaligned(el, name));
-    return (Value){VALUE_VIEW, .expr = tx_whole(&el->b, tensor)};
+    return tx_add_tensor(el->b.kernel, name, el->b.loc, type->dtype, type->rank, extents,
+                         !is_unaligned(el, name));
 }
 
 static Value add_parameter(Elaborator *el, const Node *definition, const Node *parameter) {
@@ -119,7 +127,12 @@ static Value add_parameter(Elaborator *el, const Node *definition, const Node *p
              name, name);
     if (is_tensor(parameter)) add_dimensions(el, definition, annotation->right);
     Value type = tx_eval(el, annotation);
-    if (type.kind == VALUE_TILE_TYPE) return add_tensor(el, name, type.tile_type);
+    if (type.kind == VALUE_TILE_TYPE) {
+        Buffer *tensor = add_tensor(el, name, type.tile_type);
+        if (is_tensor(parameter))
+            tensor->dtype_constant = named_constant(definition, annotation->value);
+        return (Value){VALUE_VIEW, .expr = tx_whole(&el->b, tensor)};
+    }
     DType dtype = tx_want_dtype(el, type, "a parameter's type");
     return tx_expr_value(tx_ref(&el->b, tx_add_scalar(el->b.kernel, name, dtype)));
 }
@@ -144,6 +157,8 @@ Kernel *tx_elaborate_kernel(Elaborator *el, const Function *function) {
     el->in_kernel = true;
     tx_open_region(el, &kernel->body);
     tx_define(el, el->builtins, "sm_count", tx_expr_value(tx_ref(&el->b, kernel->sm_count)));
+    tx_define(el, el->builtins, "resident_clusters",
+              tx_expr_value(tx_ref(&el->b, kernel->resident_clusters)));
     el->at.context = (Context){.names = tx_new_names(el, function->outer)};
 
     bind_constants(el, definition);

@@ -11,6 +11,9 @@ Kernel *tx_kernel(Job *job, const char *name, Loc loc, Arch arch) {
     *kernel = (Kernel){.job = job, .name = name, .loc = loc, .arch = arch, .cluster = {1, 1, 1}};
     kernel->sm_count = tx_new_var(kernel, "sm_count", VAR_SM_COUNT, tx_scalar_type(DT_I32));
     kernel->sm_count->facts = (Facts){1, INT16_MAX, 1};
+    kernel->resident_clusters =
+        tx_new_var(kernel, "resident_clusters", VAR_RESIDENT_CLUSTERS, tx_scalar_type(DT_I32));
+    kernel->resident_clusters->facts = (Facts){1, INT16_MAX, 1};
     return kernel;
 }
 

@@ -83,6 +83,7 @@ typedef enum VarKind {
     VAR_DIMENSION,
     VAR_STRIDE,
     VAR_SM_COUNT,
+    VAR_RESIDENT_CLUSTERS,
 } VarKind;
 
 typedef struct Var {
@@ -134,6 +135,8 @@ typedef struct Buffer {
     Contents contents;
     bool is_aligned; /* base, strides and, if written, rows are multiples of 16 bytes */
     bool is_read, is_written, is_atomic; /* set by tx_mark_tensor_uses */
+    const char *dtype_constant;          /* the keyword-only parameter that is its type, or NULL */
+    bool may_differ;                     /* among tuning candidates, all of which are right */
 } Buffer;
 
 /* A box of a buffer, with its dimensions in any order. All indices are i32 and count elements of
@@ -264,7 +267,7 @@ typedef struct Kernel {
     VEC(Parameter) parameters;
     VEC(Buffer *) workspaces;
     VEC(Var *) dimensions;
-    Var *sm_count;
+    Var *sm_count, *resident_clusters;
     VEC(Check) checks;
 
     Loc launch_loc;
@@ -273,6 +276,7 @@ typedef struct Kernel {
     int cluster[3]; /* each at least 1 */
     bool specialize;
     bool is_traced;
+    bool needs_residency; /* its CTAs wait for each other, so the whole grid must run at once */
 
     Block body;
     int var_count;

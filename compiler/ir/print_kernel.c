@@ -40,9 +40,10 @@ static Name *find_name(Printer *p, const char *text) {
 /* A printed name must not hide a builtin that the printed kernel may call. */
 static void reserve_builtins(Printer *p) {
     static const char *const others[] = {
-        "TileLayout", "ComposeLayout", "arch",      "each",   "full", "inf",      "launch",
-        "nan",        "one",           "pipelined", "range",  "role", "sm_count", "thread",
-        "warp",       "warpgroup",     "workspace", "region", "_"};
+        "TileLayout", "ComposeLayout", "arch",     "each",   "full",
+        "inf",        "launch",        "nan",      "one",    "pipelined",
+        "range",      "role",          "sm_count", "thread", "warp",
+        "warpgroup",  "workspace",     "region",   "_",      "resident_clusters"};
     for (int i = 0; i < TX_COUNT(others); i++) find_name(p, others[i])->is_taken = true;
     for (Op op = OP_ARANGE; op < OP_COUNT; op++) {
         const OpInfo *info = tx_op_info(op);

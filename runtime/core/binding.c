@@ -205,7 +205,7 @@ tirx_error *tx_bind_partly(Binding *binding, const Plan *plan, const tirx_arg *a
                            const int64_t *dims) {
     binding->plan = plan;
     binding->args = args;
-    binding->sm_count = UNDEFINED;
+    binding->capacity = (Capacity){UNDEFINED, UNDEFINED};
     return bind_known(binding, dims);
 }
 
@@ -252,10 +252,10 @@ static tirx_error *check_overlap(const Binding *binding, uint32_t written) {
     return NULL;
 }
 
-tirx_error *tx_bind(Binding *binding, const Plan *plan, const tirx_arg *args, int sm_count) {
+tirx_error *tx_bind(Binding *binding, const Plan *plan, const tirx_arg *args, Capacity capacity) {
     binding->plan = plan;
     binding->args = args;
-    binding->sm_count = sm_count;
+    binding->capacity = capacity;
     TRY(bind_known(binding, NULL));
     /* Before the kernel's own checks, which may be ones that only the aligned path needs. */
     for (uint32_t i = 0; i < plan->param_count; i++) {

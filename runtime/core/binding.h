@@ -7,11 +7,17 @@
 /* The value of a node that overflowed, divided by zero, or needs something that is not known. */
 #define UNDEFINED INT64_MIN
 
+/* What a device has room for. */
+typedef struct {
+    int64_t sm_count;
+    int64_t resident_clusters; /* of one kernel; UNDEFINED if its plan has no use for that */
+} Capacity;
+
 /* Large, but only the entries that the plan uses are ever touched. */
 typedef struct {
     const Plan *plan;
     const tirx_arg *args;
-    int64_t sm_count;
+    Capacity capacity;
     union {
         Tensor tensor;
         uint64_t bits; /* a scalar as the kernel takes it; an integer is extended to 64 bits */
@@ -35,7 +41,7 @@ typedef struct {
 tirx_error *tx_locate_args(const Plan *plan, const tirx_arg *args, size_t count, Place *place);
 
 /* Applies every other check to arguments that tx_locate_args has passed. */
-tirx_error *tx_bind(Binding *binding, const Plan *plan, const tirx_arg *args, int sm_count);
+tirx_error *tx_bind(Binding *binding, const Plan *plan, const tirx_arg *args, Capacity capacity);
 
 /* Binds what is known, as tirx_param_shape describes. The rest is UNDEFINED. */
 tirx_error *tx_bind_partly(Binding *binding, const Plan *plan, const tirx_arg *args,

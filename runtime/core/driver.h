@@ -8,37 +8,39 @@
 
 /* cuda.h renames some of these (cuMemAlloc to cuMemAlloc_v2), and the field, its uses and the
  * symbol's name all follow. */
-#define DRIVER_FUNCTIONS(X)              \
-    X(cuInit)                            \
-    X(cuGetErrorString)                  \
-    X(cuDeviceGet)                       \
-    X(cuDeviceGetName)                   \
-    X(cuDeviceGetAttribute)              \
-    X(cuDevicePrimaryCtxRetain)          \
-    X(cuDevicePrimaryCtxRelease)         \
-    X(cuCtxGetCurrent)                   \
-    X(cuCtxGetDevice)                    \
-    X(cuCtxGetId)                        \
-    X(cuCtxPushCurrent)                  \
-    X(cuCtxPopCurrent)                   \
-    X(cuCtxSynchronize)                  \
-    X(cuThreadExchangeStreamCaptureMode) \
-    X(cuModuleLoadData)                  \
-    X(cuModuleUnload)                    \
-    X(cuModuleGetFunction)               \
-    X(cuFuncSetAttribute)                \
-    X(cuMemAlloc)                        \
-    X(cuMemFree)                         \
-    X(cuMemcpyHtoD)                      \
-    X(cuMemcpyDtoH)                      \
-    X(cuMemsetD8Async)                   \
-    X(cuMemHostRegister)                 \
-    X(cuMemHostUnregister)               \
-    X(cuStreamCreate)                    \
-    X(cuStreamSynchronize)               \
-    X(cuStreamDestroy)                   \
-    X(cuTensorMapEncodeTiled)            \
-    X(cuLaunchKernel)                    \
+#define DRIVER_FUNCTIONS(X)                        \
+    X(cuInit)                                      \
+    X(cuGetErrorString)                            \
+    X(cuDeviceGet)                                 \
+    X(cuDeviceGetName)                             \
+    X(cuDeviceGetAttribute)                        \
+    X(cuDevicePrimaryCtxRetain)                    \
+    X(cuDevicePrimaryCtxRelease)                   \
+    X(cuCtxGetCurrent)                             \
+    X(cuCtxGetDevice)                              \
+    X(cuCtxGetId)                                  \
+    X(cuCtxPushCurrent)                            \
+    X(cuCtxPopCurrent)                             \
+    X(cuCtxSynchronize)                            \
+    X(cuThreadExchangeStreamCaptureMode)           \
+    X(cuModuleLoadData)                            \
+    X(cuModuleUnload)                              \
+    X(cuModuleGetFunction)                         \
+    X(cuFuncSetAttribute)                          \
+    X(cuOccupancyMaxActiveClusters)                \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+    X(cuMemAlloc)                                  \
+    X(cuMemFree)                                   \
+    X(cuMemcpyHtoD)                                \
+    X(cuMemcpyDtoH)                                \
+    X(cuMemsetD8Async)                             \
+    X(cuMemHostRegister)                           \
+    X(cuMemHostUnregister)                         \
+    X(cuStreamCreate)                              \
+    X(cuStreamSynchronize)                         \
+    X(cuStreamDestroy)                             \
+    X(cuTensorMapEncodeTiled)                      \
+    X(cuLaunchKernel)                              \
     X(cuLaunchKernelEx)
 
 /* For launches that return at once and for timing, which the simulator never does. */

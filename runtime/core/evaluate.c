@@ -54,7 +54,8 @@ static int64_t node_value(const Binding *binding, const PlanNode *node) {
     case PLAN_DIM: return binding->dims[node->a];
     case PLAN_STRIDE: return stride_value(binding, node->a, node->b);
     case PLAN_SCALAR: return scalar_value(binding, node->a);
-    case PLAN_SM_COUNT: return binding->sm_count;
+    case PLAN_SM_COUNT: return binding->capacity.sm_count;
+    case PLAN_RESIDENT_CLUSTERS: return binding->capacity.resident_clusters;
     case PLAN_SELECT:
         if (values[node->a] == UNDEFINED) return UNDEFINED;
         return values[values[node->a] ? node->b : node->c];

@@ -62,7 +62,7 @@ typedef struct {
 static tirx_error *make_call(Program *program, const Call *call) {
     const Driver *driver = program->driver;
     Binding binding;
-    TRY(tx_bind(&binding, program->plan, call->args, program->sm_count));
+    TRY(tx_bind(&binding, program->plan, call->args, program->capacity));
     if (!call->waits) return tx_program_launch(program, &binding, call->stream);
     Staging staging = {.driver = driver};
     tirx_error *error = call->copies ? tx_stage_in(&staging, &binding) : NULL;

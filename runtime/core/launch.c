@@ -15,8 +15,29 @@ static tirx_error *refuse(const Binding *binding, const char *what, int64_t valu
     return tx_fail_with_dims(error, binding);
 }
 
+static tirx_error *check_residency(const Program *program, const Binding *binding,
+                                   const unsigned grid[3]) {
+    const Plan *plan = binding->plan;
+    uint64_t ctas = (uint64_t)grid[0] * grid[1] * grid[2], cluster = tx_plan_cluster_ctas(plan);
+    uint64_t room = (uint64_t)binding->capacity.resident_clusters * cluster;
+    if (ctas <= room) return NULL;
+    tirx_error *error =
+        tx_fail_with_dims(tx_fail(TIRX_ERR_ARGUMENT,
+                                  "%s: its CTAs wait for each other, so all must be resident at "
+                                  "once, but the grid has %" PRIu64 " CTAs",
+                                  plan->name, ctas),
+                          binding);
+    error = tx_fail_more(
+        error, " and the %" PRId64 " SMs of %s hold %" PRIu64, binding->capacity.sm_count,
+        program->driver->simulated ? "the simulator (TIRX_SIM_SMS)" : "this GPU", room);
+    if (cluster == 1) return tx_fail_more(error, "; launch at most `resident_clusters` CTAs");
+    return tx_fail_more(
+        error, " in clusters of %" PRIu64 "; launch at most `resident_clusters * %" PRIu64 "` CTAs",
+        cluster, cluster);
+}
+
 /* Leaves a zero in `grid` if there is nothing to launch. */
-static tirx_error *find_grid(const Binding *binding, unsigned grid[3]) {
+static tirx_error *find_grid(const Program *program, const Binding *binding, unsigned grid[3]) {
     static const char *const names[] = {"the grid's axis 0", "the grid's axis 1 (at most 65535)",
                                         "the grid's axis 2 (at most 65535)"};
     const Plan *plan = binding->plan;
@@ -37,7 +58,7 @@ static tirx_error *find_grid(const Binding *binding, unsigned grid[3]) {
                         plan->name, grid[axis], axis, plan->cluster[axis]),
                 binding);
     }
-    return NULL;
+    return plan->needs_residency ? check_residency(program, binding, grid) : NULL;
 }
 
 /* Only reductions tell types of one size apart, and those of 8 and 16 bits have none for integers.
@@ -92,6 +113,31 @@ static tirx_error *find_map_extent(Program *program, const Binding *binding, con
     return tx_program_stand_in(program, written, &extent->base);
 }
 
+/* The bytes from a map's base to the end of what it claims or of its tensor, whichever comes first.
+ * A map whose rows overlap, as a sliding window's do, claims far more than there is. */
+static uint64_t map_span_bytes(const Binding *binding, const PlanMap *map,
+                               const MapExtent *extent) {
+    const Tensor *tensor = &binding->params[map->tensor].tensor;
+    uint64_t end = tensor->address + tensor->span_bytes;
+    uint64_t real = extent->base >= end              ? 0
+                    : extent->base > tensor->address ? end - extent->base
+                                                     : tensor->span_bytes;
+    double claimed = (double)extent->sizes[0] * (double)tirx_type_bytes(map->type);
+    for (uint32_t axis = 1; axis < map->rank; axis++)
+        claimed += (double)(extent->sizes[axis] - 1) * (double)extent->stride_bytes[axis];
+    return claimed < (double)real ? (uint64_t)claimed : real;
+}
+
+/* For a tensor under 128 KiB that has gaps or overlaps itself, drivers encode a map that can fault
+ * on Blackwell. Clearing bit 21 of its second word avoids that, as CUTLASS and Triton do. No driver
+ * is known to be free of the fault. */
+static void mend_small_map(const Binding *binding, const PlanMap *map, const MapExtent *extent,
+                           CUtensorMap *encoded) {
+    enum { SMALL_BYTES = 128 << 10 };
+    if (map_span_bytes(binding, map, extent) < SMALL_BYTES)
+        encoded->opaque[1] &= ~(UINT64_C(1) << 21);
+}
+
 static tirx_error *encode_map(Program *program, const Binding *binding, const PlanMap *map,
                               CUtensorMap *encoded) {
     static const cuuint32_t every_element[PLAN_MAX_MAP_RANK] = {1, 1, 1, 1, 1};
@@ -102,6 +148,8 @@ static tirx_error *encode_map(Program *program, const Binding *binding, const Pl
         extent.stride_bytes + 1, map->box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
         width_code(map->swizzle_bytes, 32), width_code(map->l2_promotion_bytes, 64),
         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (result == CUDA_SUCCESS && program->mends_small_maps)
+        mend_small_map(binding, map, &extent, encoded);
     if (result != CUDA_ERROR_INVALID_VALUE)
         return tx_driver_check(program->driver, result, "encode a tensor map");
     return tx_fail_with_dims(
@@ -163,7 +211,7 @@ static tirx_error *start(Program *program, const Binding *binding, const unsigne
 
 tirx_error *tx_program_launch(Program *program, Binding *binding, CUstream stream) {
     unsigned grid[3];
-    TRY(find_grid(binding, grid));
+    TRY(find_grid(program, binding, grid));
     if (!grid[0]) return NULL;
     if (!program->plan->workspace_count) return start(program, binding, grid, stream);
     WorkspaceBlock *block;
@@ -177,7 +225,7 @@ tirx_error *tx_program_launch(Program *program, Binding *binding, CUstream strea
 tirx_error *tx_program_run(Program *program, Binding *binding, char **trace) {
     const Driver *driver = program->driver;
     unsigned grid[3];
-    TRY(find_grid(binding, grid));
+    TRY(find_grid(program, binding, grid));
     if (!grid[0]) return trace ? tx_read_trace(driver, binding, 0, trace) : NULL;
     TRY(tx_size_workspaces(binding));
     tirx_error *error = tx_allocate_workspaces(driver, binding);

@@ -12,7 +12,8 @@
 typedef struct {
     const Driver *driver;
     const Plan *plan;
-    int sm_count;
+    Capacity capacity;
+    bool mends_small_maps; /* see launch.c */
     CUmodule module;
     CUfunction function;
     _Atomic CUdeviceptr stand_in; /* for empty tensors; allocated on first need */

@@ -85,11 +85,11 @@ static tirx_error *load_and_run(const Driver *driver, const Plan *plan, const ti
     /* Any GPU has room for a cluster, so a grid of sm_count // cluster clusters is never empty. */
     int cluster_ctas = (int)tx_plan_cluster_ctas(plan);
     if (gpu.sm_count < cluster_ctas) gpu.sm_count = cluster_ctas;
-    TRY(tx_bind(&binding, plan, args, gpu.sm_count));
     TRY(tx_enter_primary(driver, 0, &gpu.handle));
     tirx_error *error = tx_program_load(&program, driver, plan, gpu.sm_count);
     if (!error) {
-        error = run_in_place(&program, &binding, trace);
+        error = tx_bind(&binding, plan, args, program.capacity);
+        if (!error) error = run_in_place(&program, &binding, trace);
         tx_program_unload(&program);
     }
     tx_leave_primary(driver, gpu.handle);

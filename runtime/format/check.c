@@ -89,7 +89,8 @@ static bool valid_node(const Plan *plan, uint32_t index) {
     const PlanNode *node = &plan->nodes[index];
     switch (node->op) {
     case PLAN_CONST:
-    case PLAN_SM_COUNT: return true;
+    case PLAN_SM_COUNT:
+    case PLAN_RESIDENT_CLUSTERS: return true;
     case PLAN_DIM: return node->a < plan->dim_count;
     case PLAN_STRIDE: return is_tensor(plan, node->a) && node->b < plan->params[node->a].rank;
     case PLAN_SCALAR: return is_scalar(plan, node->a);

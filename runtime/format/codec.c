@@ -65,6 +65,7 @@ static void code_kernel(Codec *codec, Plan *plan) {
     for (int axis = 0; axis < 3; axis++) FIELD(codec, plan->cluster[axis]);
     FIELD(codec, plan->shared_bytes);
     FIELD(codec, plan->dependent_launch);
+    if (codec->version >= 2) FIELD(codec, plan->needs_residency);
 }
 
 static void code_node(Codec *codec, PlanNode *node) {
@@ -84,6 +85,9 @@ static void code_param(Codec *codec, PlanParam *param) {
     FIELD(codec, param->rank);
     for (uint32_t axis = 0; axis < param->rank && axis < PLAN_MAX_RANK; axis++)
         FIELD(codec, param->extents[axis]);
+    if (codec->version < 2) return;
+    code_text(codec, &param->type_constant);
+    FIELD(codec, param->may_differ);
 }
 
 static void code_check(Codec *codec, PlanCheck *check) {

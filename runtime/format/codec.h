@@ -12,7 +12,7 @@
  */
 #define MODULE_MAGIC UINT64_C(0x0a0d4d5852495489)
 
-enum { MODULE_VERSION = 1, MODULE_HEADER_BYTES = 32, WORD_BYTES = 8 };
+enum { MODULE_VERSION = 2, MODULE_HEADER_BYTES = 32, WORD_BYTES = 8 };
 
 typedef struct {
     uint64_t magic, version;
@@ -39,7 +39,8 @@ typedef struct {
     const unsigned char *in; /* set when reading */
     unsigned char *out;      /* set when writing; with neither, the codec only measures */
     size_t at, end;
-    bool overrun; /* a read passed `end`, or met a string with no terminator */
+    uint64_t version; /* of the file, whose records lack the fields of later ones */
+    bool overrun;     /* a read passed `end`, or met a string with no terminator */
 } Codec;
 
 /* Writes `value` and returns it, or ignores it and returns the word read. */

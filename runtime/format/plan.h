@@ -51,7 +51,8 @@ typedef enum {
     PLAN_LE,
     PLAN_EQ,
     PLAN_NE,
-    PLAN_SELECT /* b if a is not zero, else c */
+    PLAN_SELECT,           /* b if a is not zero, else c */
+    PLAN_RESIDENT_CLUSTERS /* how many of this kernel's clusters the device holds at once */
 } PlanOp;
 
 typedef struct {
@@ -72,6 +73,8 @@ typedef struct {
     uint32_t access; /* TIRX_READ | TIRX_WRITTEN | TIRX_ATOMIC */
     uint32_t rank;
     PlanExpr extents[PLAN_MAX_RANK]; /* of constants and dimensions only */
+    const char *type_constant;       /* the compile-time constant that sets `type`, if one does */
+    bool may_differ; /* kernels that are compared may leave different contents, and all be right */
 } PlanParam;
 
 typedef enum {
@@ -148,6 +151,7 @@ typedef struct {
     uint32_t cluster[3];   /* 1, 1, 1 for none; the entry's .reqnctapercluster must say the same */
     uint32_t shared_bytes; /* dynamic */
     bool dependent_launch; /* may start before the stream's previous kernel ends */
+    bool needs_residency;  /* its CTAs wait for each other: a grid that does not fit is refused */
 
     const PlanNode *nodes;
     const char *const *dims; /* their names */

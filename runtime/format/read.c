@@ -7,13 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool check_header(const unsigned char *file, size_t size, PlanProblem *problem) {
-    Codec codec = {.in = file, .end = size};
+/* Steps over the header, and notes the file's version. */
+static bool read_header(Codec *file, PlanProblem *problem) {
+    size_t size = file->end;
     ModuleHeader header = {0};
-    if (size) tx_code_header(&codec, &header);
+    if (size) tx_code_header(file, &header);
+    file->version = header.version;
     if (header.magic != MODULE_MAGIC)
         return tx_plan_refuse(problem, size ? "it is not a .tirxm module" : "it is empty");
-    if (codec.overrun) return tx_plan_refuse(problem, "it is truncated after %zu bytes", size);
+    if (file->overrun) return tx_plan_refuse(problem, "it is truncated after %zu bytes", size);
     if (header.version > MODULE_VERSION)
         return tx_plan_refuse(problem,
                               "it has format version %" PRIu64 ", newer than this runtime's %d; "
@@ -25,7 +27,7 @@ static bool check_header(const unsigned char *file, size_t size, PlanProblem *pr
                               header.size_bytes);
     if (header.size_bytes < size)
         return tx_plan_refuse(problem, "it is damaged: more bytes follow its end");
-    if (header.checksum != tx_module_checksum(file, size))
+    if (header.checksum != tx_module_checksum(file->in, size))
         return tx_plan_refuse(problem, "it is damaged: the checksum does not match");
     return true;
 }
@@ -35,7 +37,8 @@ static bool next_record(Codec *file, uint64_t *tag, Codec *payload) {
     *tag = tx_code_word(file, 0);
     uint64_t size = tx_code_word(file, 0);
     if (file->overrun || size > file->end - file->at || size % WORD_BYTES) return false;
-    *payload = (Codec){.in = file->in, .at = file->at, .end = file->at + size};
+    *payload =
+        (Codec){.in = file->in, .at = file->at, .end = file->at + size, .version = file->version};
     file->at += size;
     return true;
 }
@@ -94,9 +97,9 @@ static size_t whole_words(size_t bytes) {
 
 tirx_status tx_module_read(const void *bytes, size_t size, PlanModule **module,
                            PlanProblem *problem) {
-    Codec file = {.in = bytes, .at = MODULE_HEADER_BYTES, .end = size};
+    Codec file = {.in = bytes, .end = size};
     size_t counts[TAG_END] = {0}, offsets[TAG_END] = {0};
-    if (!check_header(bytes, size, problem) || !count_records(file, counts, problem))
+    if (!read_header(&file, problem) || !count_records(file, counts, problem))
         return TIRX_ERR_MODULE;
 
     size_t block_bytes = sizeof(PlanModule) + size;

@@ -19,7 +19,7 @@ static void write_records(Codec *codec, RecordTag tag, const void *items, size_t
             PlanLabel label;
         } copy;
         memcpy(&copy, (const char *)items + i * item_bytes, item_bytes);
-        Codec payload = {0};
+        Codec payload = {.version = codec->version};
         tx_code_payload(&payload, tag, &copy);
         tx_code_word(codec, tag);
         tx_code_word(codec, payload.at);
@@ -29,7 +29,7 @@ static void write_records(Codec *codec, RecordTag tag, const void *items, size_t
 
 /* Returns the file's size. */
 static size_t write_plans(const PlanModule *module, unsigned char *out) {
-    Codec codec = {.out = out, .at = MODULE_HEADER_BYTES};
+    Codec codec = {.out = out, .at = MODULE_HEADER_BYTES, .version = MODULE_VERSION};
     for (size_t i = 0; i < module->plan_count; i++) {
         const Plan *plan = &module->plans[i];
         write_records(&codec, TAG_KERNEL, plan, 1);

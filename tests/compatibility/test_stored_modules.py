@@ -22,3 +22,14 @@ def test_format_1(device, form):
     assert_close(y, np.concatenate([moved, moved + 1]))
     with pytest.raises(tirxc.ArgumentError, match=r"format1\.tirx:6:5: .*too few columns"):
         device.run(kernel, x[:, :56], y, 3, 0.5)
+
+
+@pytest.mark.parametrize("form", ["module", "source"])
+def test_format_2(device, form):
+    is_stored = form == "module"
+    path = STORED / ("format2.tirxm" if is_stored else "format2.tirx")
+    kernel = (tirxc.load if is_stored else device.compile)(path).census
+    y = np.zeros(4, np.int32)
+    device.run(kernel, y, sms=132)
+    assert y[0] == 4 * y[1] > 0
+    assert device.is_gpu or y[1] == 30

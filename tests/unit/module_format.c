@@ -16,7 +16,7 @@ static const PlanNode nodes[] = {
 };
 static const char *const dims[] = {"M"};
 static const PlanParam params[] = {
-    {"X", TIRX_BF16, true, true, TIRX_READ | TIRX_ATOMIC, 2, {0, 2}},
+    {"X", TIRX_BF16, true, true, TIRX_READ | TIRX_ATOMIC, 2, {0, 2}, "DT", true},
     {.name = "alpha", .type = TIRX_F32},
 };
 static const PlanCheck checks[] = {{2, "M is too small", "a.tirx:3:5"}};
@@ -35,6 +35,7 @@ static Plan sample(const char *arch) {
                   .cluster = {2, 1, 1},
                   .shared_bytes = 4096,
                   .dependent_launch = true,
+                  .needs_residency = true,
                   .nodes = nodes,
                   .node_count = 4,
                   .dims = dims,
@@ -105,6 +106,8 @@ static void every_field_survives(void **state) {
     assert_memory_equal(got->grid, want.grid, sizeof want.grid);
     assert_memory_equal(got->cluster, want.cluster, sizeof want.cluster);
     assert_true(got->threads == 96 && got->shared_bytes == 4096 && got->dependent_launch);
+    assert_true(got->needs_residency && got->params[0].may_differ);
+    assert_string_equal(got->params[0].type_constant, "DT");
     assert_true(got->node_count == 4 && got->map_count == 1 && got->arg_count == 3);
     assert_memory_equal(got->nodes, nodes, sizeof nodes);
     assert_memory_equal(got->maps, maps, sizeof maps);

@@ -29,9 +29,18 @@ uint32_t tx_ctas_per_sm(const Kernel *kernel, uint32_t threads, uint32_t dynamic
     return (uint32_t)MAX(1, MIN(ctas, by_registers));
 }
 
+/* A cluster lies within one GPC. The SMs fill GPCs of these sizes in turn, so that 132 of them with
+ * one CTA each hold what an H200 does: 66 clusters of 2, 30 of 4, or 15 of 8. However few SMs there
+ * are, one cluster fits. */
 uint32_t tx_resident_clusters(const LaunchRequest *request) {
-    uint32_t ctas =
-        request->settings.sms * tx_ctas_per_sm(request->kernel, (uint32_t)tx_volume(request->block),
-                                               request->dynamic_shared_bytes);
-    return (uint32_t)MAX(1, ctas / tx_volume(request->cluster));
+    static const uint32_t gpc_sms[] = {18, 18, 18, 18, 18, 16, 16, 10};
+    uint32_t ctas_per_sm = tx_ctas_per_sm(request->kernel, (uint32_t)tx_volume(request->block),
+                                          request->dynamic_shared_bytes);
+    uint32_t clusters = 0;
+    for (uint32_t gpc = 0, left = request->settings.sms; left > 0; gpc++) {
+        uint32_t sms = MIN(left, gpc_sms[gpc % (sizeof gpc_sms / sizeof *gpc_sms)]);
+        clusters += sms * ctas_per_sm / (uint32_t)tx_volume(request->cluster);
+        left -= sms;
+    }
+    return MAX(1, clusters);
 }

@@ -7,7 +7,8 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-FakeCuda fake = {.primary = {{.ordinal = 0, .id = 1}, {.ordinal = 1, .id = 2}}};
+FakeCuda fake = {.primary = {{.ordinal = 0, .id = 1}, {.ordinal = 1, .id = 2}},
+                 .resident_clusters = 30};
 
 struct CUmod_st {
     CUcontext context;
@@ -74,6 +75,8 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     static struct CUmod_st modules[256];
     if (capture_forbids()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    if (strcmp(image, "ptx") == 0 ? fake.refuses_ptx : fake.refuses_cubins)
+        return CUDA_ERROR_INVALID_IMAGE;
     *module = &modules[fake.loads++ % 256];
     **module = (struct CUmod_st){stack[depth], image};
     return 0;
@@ -86,6 +89,17 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 }
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
     return 0;
+}
+CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
+                                      const CUlaunchConfig *config) {
+    if (capture_forbids()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    if (config->numAttrs != 1 || config->gridDimX % config->attrs->value.clusterDim.x)
+        return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+    return fake.occupancy_queries++, *clusters = fake.resident_clusters, 0;
+}
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *ctas, CUfunction function, int threads,
+                                                     size_t shared_bytes) {
+    return fake.occupancy_queries++, *ctas = 2, 0;
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
@@ -211,7 +225,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
         valid &= (fake.map.sizes[axis] = sizes[axis]) != 0;
         if (axis) valid &= (fake.map.stride_bytes[axis - 1] = stride_bytes[axis - 1]) % 16 == 0;
     }
-    memset(map, 0, sizeof *map);
+    memset(map, 0xff, sizeof *map);
     return valid ? 0 : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -232,6 +246,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     fake.dependent = config->numAttrs == 1 &&
                      config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     for (int i = 0; i < fake.arg_count; i++) memcpy(&fake.args[i], args[i], sizeof fake.args[i]);
+    if (fake.passes_map) memcpy(&fake.passed_map, args[fake.arg_count], sizeof fake.passed_map);
     return 0;
 }
 

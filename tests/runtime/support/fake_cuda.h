@@ -25,8 +25,10 @@ typedef struct {
     struct CUctx_st primary[2];
     bool capturing; /* refuses to load or allocate, except in the relaxed mode */
     unsigned capture_id;
-    int arg_count; /* how many arguments a launch records */
-    int loads, unloads, allocations, launches;
+    int arg_count;                    /* how many arguments a launch records */
+    bool refuses_cubins, refuses_ptx; /* any image but "ptx" is a cubin */
+    int resident_clusters;            /* of more than one CTA; of single CTAs, two fit an SM */
+    int loads, unloads, allocations, launches, occupancy_queries;
 
     /* Of the latest launch. */
     CUcontext context;
@@ -35,6 +37,8 @@ typedef struct {
     unsigned grid[3], threads, shared_bytes;
     bool dependent, waited;
     uint64_t args[8];
+    CUtensorMap passed_map; /* its argument number `arg_count`, if `passes_map` */
+    bool passes_map;
     FakeMap map;         /* the latest encoded */
     CUstream cleared_on; /* the latest memset's stream */
     size_t cleared_bytes;
