@@ -1,0 +1,63 @@
+"""From a seed to a program."""
+
+from typing import NamedTuple
+
+from .control import Kernel
+from .parts.divergence import Divergence
+from .parts.edges import Edges
+from .parts.floats import Floats
+from .parts.gemm_slices import GemmSlices
+from .parts.integers import Integers
+from .parts.pipelines import Pipelines
+
+
+class Feature(NamedTuple):
+    part: type  # which writes it
+    weight: float  # how often a program is built around it
+    summary: str
+
+
+FEATURES = {
+    "pipelines": Feature(Pipelines, 10, "loops of loads and gemms, for the scheduler to overlap"),
+    "constant_operands": Feature(GemmSlices, 2, "gemms of constant tiles, in loops"),
+    "gemm_slices": Feature(GemmSlices, 3, "gemms into and from odd slices"),
+    "divergence": Feature(Divergence, 3, "exchanges in divergent branches, with loops and jumps"),
+    "ragged_loops": Feature(Divergence, 2, "the same in loops whose trips differ among threads"),
+    "returns": Feature(Divergence, 1, "the same in functions that some threads leave early"),
+    "tensor_edges": Feature(Edges, 1, "tiles past the edges of tensors and of their slices"),
+    "shared_edges": Feature(Edges, 2, "tiles past the edges of shared buffers"),
+    "fragment_edges": Feature(Edges, 2, "tiles past the edges of fragments"),
+    "wide_indices": Feature(Edges, 2, "indices, starts and bounds that pass i32"),
+    "fill": Feature(Edges, 1, "values other than zero past the edges"),
+    "integers": Feature(Integers, 5, "expressions of all eight types, on scalars and tiles"),
+    "narrow_sums": Feature(Integers, 1, "sums of 8-bit and 16-bit tiles"),
+    "floats": Feature(Floats, 2, "quotients, and products that are named before they are added"),
+}
+
+
+def generate(seed, features=tuple(FEATURES)):
+    """A program of some of the features. The same seed and features give the same one."""
+    k = Kernel(seed, set(features))
+    weights = {name: feature.weight for name, feature in FEATURES.items() if name in features}
+    chosen = [k.weighted(weights)]
+    if chosen == ["pipelines"]:
+        k.launch(k.pick(4, 8), cluster=k.pick(1, 2), specialize=k.chance(0.7))
+        has_guest = k.oddity(0.3)
+    else:
+        warps = k.pick(4, 4, 4, 8, 2) if FEATURES[chosen[0]].part is GemmSlices else None
+        k.launch(warps or k.pick(1, 2, 3, 4, 4, 8), k.pick(1, 1, 2), specialize=k.chance(0.3))
+        k.loop_weight, k.budget, has_guest = 3, k.random.randint(3, 7), k.chance(0.2)
+
+    # A second part shares the frame. Two that keep accumulators might not fit on the chip.
+    taken = {FEATURES[chosen[0]].part, Pipelines, GemmSlices}
+    guests = {name: weight for name, weight in weights.items() if FEATURES[name].part not in taken}
+    if has_guest and guests:
+        chosen.append(k.weighted(guests))
+    k.parts = [FEATURES[name].part(k, name) for name in chosen]
+
+    k.statements(3)
+    while chosen[0] != "pipelines" and k.budget > 0:
+        k.statement()
+    for part in k.parts:
+        part.finish()
+    return k.program(seed, chosen)

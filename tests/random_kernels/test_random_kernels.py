@@ -1,0 +1,28 @@
+"""A quick run of the random kernels. `./dev random` makes a long one."""
+
+import pytest
+
+import harness
+from random_kernels.check import Plan, check
+from random_kernels.generate import generate
+
+FEATURES = ["pipelines", "constant_operands", "tensor_edges", "integers"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("feature", FEATURES)
+def test_simulator_agrees_with_the_model(feature, seed):
+    check(generate(seed, [feature]), Plan())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_features_together(seed):
+    check(generate(seed, FEATURES), Plan())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("feature", FEATURES)
+def test_gpu_agrees_with_the_model(feature, seed):
+    arch = harness.gpu_arch()
+    check(generate(seed, [feature]), Plan((arch,), gpu_arch=arch, assemblers=(None,)))
