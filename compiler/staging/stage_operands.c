@@ -153,10 +153,19 @@ static Expr *stage_operand(Stager *st, const Site *site, int index) {
     return staged;
 }
 
+/* An accumulator in TMEM passes through registers if tcgen05 cannot take the gemm's shape. */
+static bool accumulates_in_place(const Site *site) {
+    const Expr *acc = site->op->args[GEMM_ACC];
+    if (!tx_is_view_in(acc, SPACE_TMEM)) return tx_is_view_in(acc, SPACE_FRAGMENT);
+    return site->op->args[GEMM_DISPATCH] || site->scope.threads < TX_WARPGROUP_THREADS ||
+           tx_tcgen05_takes_shape(site);
+}
+
 static void stage_gemm(Stager *st, Stmt *s) {
     Builder *b = &st->b;
     Expr *acc = s->value->args[GEMM_ACC];
-    if (!tx_is_view_in(acc, SPACE_FRAGMENT) && !tx_is_view_in(acc, SPACE_TMEM)) {
+    Site written = tx_site(b->kernel, s);
+    if (!accumulates_in_place(&written)) {
         Expr *registers = materialize(st, tx_name_after(b->job, acc, "regs"), acc->type, acc, NULL);
         s->value = tx_with_operand(b, s->value, GEMM_ACC, registers);
         Builder after = tx_build_after(b->kernel, s);

@@ -91,6 +91,10 @@ Share tx_unit_share(Lowering *l, const RegisterAccumulator *acc);
 /* `count` blocks side by side, in the order in which an instruction takes them. */
 Expr *tx_read_blocks(Builder *b, const RegisterTile *acc, int row, int column, int count);
 void tx_write_blocks(Builder *b, const RegisterTile *acc, int row, int column, Expr *values);
+/* The values of one block, with the old ones wherever this thread's register is outside the view.
+ */
+Expr *tx_keep_neighbours(Builder *b, const RegisterTile *acc, const Share *own, int row, int column,
+                         Expr *values);
 /* The u32 that holds the elements from `column` on. */
 Expr *tx_read_word(Builder *b, const RegisterTile *tile, int row, int column);
 /* The four words that one instruction takes of A. */

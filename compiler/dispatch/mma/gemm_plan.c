@@ -11,6 +11,11 @@ static bool suits_descriptors(Gemm *g, int operand) {
     return !tx_shared_operand(g, operand, operand == GEMM_A ? 64 : 8, &shared);
 }
 
+bool tx_tcgen05_takes_shape(const Site *site) {
+    Gemm g;
+    return tx_gemm(site, &g) || !tx_tcgen05_shape_rule(&g); /* dispatch refuses a wrong type */
+}
+
 MmaUnit tx_mma_unit(const Site *site) {
     bool is_hopper = site->kernel->arch == ARCH_SM_90A;
     MmaUnit fastest = is_hopper ? MMA_WGMMA : MMA_TCGEN05;

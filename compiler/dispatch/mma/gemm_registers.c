@@ -135,6 +135,18 @@ void tx_write_blocks(Builder *b, const RegisterTile *acc, int row, int column, E
     }
 }
 
+Expr *tx_keep_neighbours(Builder *b, const RegisterTile *acc, const Share *own, int row, int column,
+                         Expr *values) {
+    Expr *kept[4];
+    for (int r = 0; r < TX_COUNT(kept); r++) {
+        Register at = {.coordinate = {row + block_row(r), column + block_column(r)}};
+        Expr *is_inside = tx_and(b, own->is_holder, tx_holds_element(b, &acc->at.layout, own, &at));
+        Expr *old = read_register(b, acc, at.coordinate[0], at.coordinate[1]);
+        kept[r] = tx_let(b, "sum", TX_OP(b, OP_WHERE, is_inside, tx_extract(b, values, r, 1), old));
+    }
+    return tx_pack(b, TX_COUNT(kept), kept);
+}
+
 Expr *tx_read_word(Builder *b, const RegisterTile *tile, int row, int column) {
     int count = 4 / tx_dtype_bytes(tile->view->dtype), indices[4];
     for (int i = 0; i < count; i++) indices[i] = register_index(tile, row, column + i);

@@ -19,6 +19,7 @@ typedef enum MmaUnit {
 /* The fastest unit that can take the gemm, unless `dispatch=` or the accumulator's space decides.
  */
 MmaUnit tx_mma_unit(const Site *site);
+bool tx_tcgen05_takes_shape(const Site *site);
 /* The layout that the gemm wants for GEMM_ACC, GEMM_A or GEMM_B in `space`. If the operand is a
  * view of a buffer in that space (or of an accumulator), this is for the whole buffer; otherwise it
  * is for a buffer of the operand's own shape. Returns NULL, or the rule that no layout can meet. */

@@ -2,7 +2,8 @@
  *
  * Each step of K is copied from shared memory into fragments by the ordinary copy paths, so the
  * operands may have any layout. Blocks are padded: what lies past K counts as zero, and what lies
- * past M or N is computed and never used. */
+ * past M or N is computed and never used. In a slice that padding is other elements of the
+ * accumulator, which keep their values. */
 #include "dispatch/mma/gemm.h"
 #include "layout/hardware.h"
 #include "support/numbers.h"
@@ -12,18 +13,8 @@ typedef struct MmaSync {
     RegisterAccumulator acc;
     bool a_is_shared;
     RegisterTile a_registers;
+    const Share *own; /* this thread's part of a slice that ends inside a block; else NULL */
 } MmaSync;
-
-/* The padding of a slice is other elements of its buffer. */
-static bool pads_into_neighbours(Gemm *g, const RegisterTile *acc) {
-    for (int d = 0; d < 2; d++) {
-        int extent = acc->at.layout.shape.extent[d], along = acc->view->along[d];
-        if (tx_iters_size(&acc->at.layout.dims[d]) > extent && along >= 0 &&
-            !tx_is_value(tx_view_buffer_extent(&g->expressions, acc->view, along), extent))
-            return true;
-    }
-    return false;
-}
 
 static const char *plan(const Site *site, MmaSync *s) {
     Gemm *g = &s->g;
@@ -35,8 +26,6 @@ static const char *plan(const Site *site, MmaSync *s) {
     if (broken) return broken;
     if (!tx_is_constant(s->acc.tile.at.origin[AXIS_TX], NULL))
         return "the accumulator's slice must be known at compile time";
-    if (pads_into_neighbours(g, &s->acc.tile))
-        return "a slice of an accumulator must be whole blocks of 16 x 8, the same in each warp";
     s->a_is_shared = tx_gemm_has(g, GEMM_A, SPACE_SHARED);
     if (!tx_gemm_has(g, GEMM_B, SPACE_SHARED))
         return tx_format(g->job, "%s must be in shared memory", tx_gemm_operand_name(g, GEMM_B));
@@ -116,7 +105,9 @@ static void emit_instruction(Builder *b, const MmaSync *s, int row, int column, 
     tx_append(&ptx.text, "mma.sync.aligned.m16n8k%d.row.col.f32.%s.%s.f32 %s, %s, %s, %s;", g->step,
               tx_ptx_mma_type(g->dtype[GEMM_A]), tx_ptx_mma_type(g->dtype[GEMM_B]),
               tx_ptx_results(&ptx), a, tx_ptx_vector(&ptx, 2, b_words), tx_ptx_results(&ptx));
-    tx_write_blocks(b, &s->acc.tile, row, column, tx_ptx_update(&ptx, sums));
+    sums = tx_ptx_update(&ptx, sums);
+    if (s->own) sums = tx_keep_neighbours(b, &s->acc.tile, s->own, row, column, sums);
+    tx_write_blocks(b, &s->acc.tile, row, column, sums);
 }
 
 static void emit_step(Lowering *l, const MmaSync *s, Expr *is_holder, int k) {
@@ -150,6 +141,12 @@ static void emit_step(Lowering *l, const MmaSync *s, Expr *is_holder, int k) {
     }
 }
 
+static bool ends_inside_a_block(const MmaSync *s) {
+    const RegisterTile *acc = &s->acc.tile;
+    return !tx_view_is_whole(acc->view) &&
+           (s->g.m % 8 != 0 || s->g.n % 8 != 0 || tx_layout_is_padded(&acc->at.layout));
+}
+
 static void emit(Lowering *l, const Site *site) {
     MmaSync s;
     TX_ASSERT(l->b.job, !plan(site, &s));
@@ -157,6 +154,10 @@ static void emit(Lowering *l, const Site *site) {
               "this gemm runs on mma.sync, at a fraction of the tensor cores' speed");
     s.g.accumulate = tx_let(&l->b, "accumulate", s.g.accumulate);
     Expr *is_holder = tx_let(&l->b, "multiplies", tx_unit_share(l, &s.acc).is_holder);
+    const Placement *at = &s.acc.tile.at;
+    Share own;
+    s.own = ends_inside_a_block(&s) ? &own : NULL;
+    if (s.own) own = tx_share(&l->b, &at->layout, tx_sub(&l->b, l->thread, at->origin[AXIS_TX]));
     for (int k = 0; k < s.g.k; k += s.g.step) emit_step(l, &s, is_holder, k);
 }
 
