@@ -1,5 +1,6 @@
 /* control.c: branches, exits, sleeps, and the hints that mean nothing to this machine. */
 #include "isa/opcodes.h"
+#include "machine/address.h"
 
 static Step run_branch(Warp *w, const Instr *in) {
     uint32_t staying = w->path->lanes & ~w->active;
@@ -58,6 +59,22 @@ static void decode_return(Decoder *d) {
 static Step run_trap(Warp *w, const Instr *in) {
     (void)in;
     tx_fault(w, CUDA_ERROR_LAUNCH_FAILED, "lane %u ran a trap", tx_first_lane(w));
+}
+
+/* A call of __assertfail. The operand is where its first argument lies in local memory. */
+static Step run_failed_assertion(Warp *w, const Instr *in) {
+    uint32_t lane = tx_first_lane(w);
+    uint64_t address, argument = tx_get32(w, in->operands[0], lane);
+    memcpy(&address, tx_locate(w, lane, SPACE_LOCAL, argument, 8, 1, MODE_READ).memory, 8);
+    char message[256] = {0};
+    for (size_t i = 0; i + 1 < sizeof message && (i == 0 || message[i - 1]); i++)
+        message[i] = (char)*tx_locate(w, lane, SPACE_GENERIC, address + i, 1, 1, MODE_READ).memory;
+    tx_fault(w, CUDA_ERROR_LAUNCH_FAILED, "lane %u ran a trap: %s", lane, message);
+}
+
+static void decode_failed_assertion(Decoder *d) {
+    tx_source(d, U32);
+    d->in->flags |= FLAG_ENDS_FLOW;
 }
 
 static Step run_index_note(Warp *w, const Instr *in) {
@@ -125,6 +142,7 @@ const Opcode tx_control_opcodes[] = {
     {"ret", decode_return, .run = run_exit},
     {"exit", decode_exit, .run = run_exit},
     {"trap", decode_exit, .run = run_trap},
+    {"tirx.assertfail", decode_failed_assertion, .run = run_failed_assertion},
     {"tirx.index", decode_index_note, .run = run_index_note},
     {"nanosleep", decode_sleep, .run = run_sleep},
     {"griddepcontrol", decode_grid_dependence, .run = tx_run_nothing},

@@ -138,7 +138,9 @@ static void parse_call(Parser *p, const Term *guard) {
     }
     if (strcmp(name, "__assertfail") != 0)
         tx_syntax_error(p, "'%.80s' is called, but the module does not define it", name);
-    tx_decode(p, "trap", guard, NULL, 0);
+    if (!arguments.count) tx_syntax_error(p, "'__assertfail' takes a message");
+    Term message = {.kind = TERM_INTEGER, .text = name, .value = arguments.items[0].address};
+    tx_decode(p, "tirx.assertfail", guard, &message, 1);
 }
 
 /* instruction: ('@' predicate)? mnemonic (term (',' term)*)? ';' */
