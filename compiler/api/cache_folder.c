@@ -81,21 +81,26 @@ static void trim(const char *path) {
 
 /* ---- Writing ---- */
 
-static void make_folders(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+/* Gives why a folder could not be made, or 0. What fails below it says only that it is missing. */
+static int make_folders(char *path) {
+    int error = 0;
+    for (char *slash = strchr(path + 1, '/'); slash && !error; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(path, 0700);
+        if (mkdir(path, 0700) != 0) error = errno;
+        if (error && access(path, F_OK) == 0) error = 0;
         *slash = '/';
     }
+    return error;
 }
 
 static int write_whole(Job *job, const char *path, Bytes entry) {
     char *draft = tx_format(job, "%s.XXXXXX", path);
-    make_folders(draft);
+    int error = make_folders(draft);
+    if (error) return error;
     int file = mkstemp(draft);
     if (file < 0) return errno;
     close(file);
-    int error = tx_write_bytes(draft, entry);
+    error = tx_write_bytes(draft, entry);
     if (!error && rename(draft, path) != 0) error = errno;
     if (error) unlink(draft);
     return error;

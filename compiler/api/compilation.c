@@ -70,6 +70,7 @@ void tx_check_options(Compilation *c) {
     if (options->after) check_pass(c, options->after);
     if (emits_module(options) || options->emit == TIRX_EMIT_CUBIN)
         c->assembler = tx_find_assembler(&c->job, options->ptxas);
+    c->assembler.stop = c->stop;
 }
 
 /* ---- From source to kernels ---- */
@@ -123,8 +124,10 @@ static Entry *prepare_kernels(Compilation *c, Arch arch, int *count) {
     for (int i = 0; i < *count; i++) {
         run.kernel = entries[i].kernel = program.kernels.at[i];
         run.kernel->is_traced = c->options->trace;
+        tx_check_stop(&c->job, c->stop);
         tx_try(&c->job, run_passes, &run);
     }
+    tx_check_stop(&c->job, c->stop);
     if (c->job.status != JOB_OK) tx_abandon(&c->job);
     return entries;
 }

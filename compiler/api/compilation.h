@@ -10,6 +10,7 @@ enum { TX_MAX_SOURCE_BYTES = 16 << 20 };
 typedef struct Compilation {
     Job job;
     const tirx_options *options;
+    Stop *stop; /* NULL unless the caller can stop it */
     const Source *source;
     Assembler assembler; /* empty for an output that needs none */
 

@@ -1,5 +1,6 @@
 /* compile.c: the entry points. Each compilation has a thread of its own, so that how deeply a
- * program may nest does not depend on the caller's stack. */
+ * program may nest does not depend on the caller's stack, and so that a caller can stop waiting. */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for pthread_timedjoin_np */
 #include "api/cache.h"
 #include "api/survey.h"
 
@@ -7,7 +8,9 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define STACK_BYTES ((size_t)256 << 20) /* address space; only what is used takes memory */
 
@@ -21,6 +24,12 @@ typedef struct Request {
     tirx_result *result;
     const char *cache_path;
     bool is_cached;
+
+    /* A request that is stopped outlives its call, so it has copies of what the caller gave. */
+    Job inputs;
+    tirx_options options;
+    Stop stop;
+    atomic_int holders; /* the caller and the thread; the last frees it */
 } Request;
 
 static void read_source(Request *r) {
@@ -58,6 +67,7 @@ static void produce(void *context) {
 
 static void store(void *context) {
     Request *r = context;
+    tx_begin_errand(&r->c.job, r->c.stop);
     tx_cache_store(&r->c, r->cache_path, r->result);
 }
 
@@ -84,34 +94,102 @@ static void fill_result(void *context) {
     if (c->job.diagnostics.count > reported) tx_copy_diagnostics(result, &c->job);
 }
 
+static void let_go(Request *r) {
+    if (--r->holders > 0) return;
+    tx_compilation_free(&r->c);
+    tirx_result_free(r->result);
+    tx_job_free(&r->inputs);
+    free(r);
+}
+
 static void *serve(void *context) {
     Request *r = context;
     if (!tx_try(&r->result->memory, fill_result, r)) r->c.failure = TIRX_ERR_NOMEM;
+    tx_end_errand(r->c.stop);
+    let_go(r);
     return NULL;
 }
 
-static bool serve_on_large_stack(Request *r) {
+/* ---- The caller's side ---- */
+
+static void copy_inputs(void *context) {
+    Request *r = context;
+    if (r->c.options) r->options = tx_copy_options(&r->inputs, r->c.options);
+    r->c.options = &r->options;
+    r->c.stop = r->options.progress ? &r->stop : NULL;
+    if (r->path) r->path = tx_format(&r->inputs, "%s", r->path);
+    if (r->size > TX_MAX_SOURCE_BYTES) r->size = TX_MAX_SOURCE_BYTES + 1; /* enough to refuse */
+    if (r->text) r->text = tx_substring(&r->inputs, r->text, r->size);
+}
+
+static bool start_on_large_stack(Request *r, pthread_t *thread) {
     pthread_attr_t attributes;
-    pthread_t thread;
     if (pthread_attr_init(&attributes) != 0) return false;
+    r->holders++;
     bool has_started = pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0 &&
-                       pthread_create(&thread, &attributes, serve, r) == 0;
+                       pthread_create(thread, &attributes, serve, r) == 0;
+    if (!has_started) r->holders--;
     pthread_attr_destroy(&attributes);
-    if (has_started) pthread_join(thread, NULL);
     return has_started;
 }
 
-static tirx_status compile(Request *r, const tirx_options *options, tirx_result **result) {
-    static const tirx_options defaults;
-    r->c.options = options ? options : &defaults;
+static bool ends_soon(pthread_t thread) {
+    enum { PERIOD_NS = 20000000, SECOND_NS = 1000000000 };
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += (limit.tv_nsec + PERIOD_NS) / SECOND_NS;
+    limit.tv_nsec = (limit.tv_nsec + PERIOD_NS) % SECOND_NS;
+    return pthread_timedjoin_np(thread, NULL, &limit) == 0;
+}
+
+static tirx_status wait_for(Request *r, pthread_t thread) {
+    if (!r->c.stop) pthread_join(thread, NULL);
+    while (r->c.stop && !ends_soon(thread)) {
+        if (!r->options.progress(r->options.user, "compiling", 0, 1)) continue;
+        tx_request_stop(r->c.stop);
+        pthread_detach(thread);
+        return TIRX_ERR_STOPPED;
+    }
+    return status_of(&r->c);
+}
+
+static void report_stop(void *context) {
+    tirx_result *result = context;
+    Diagnostic stopped = {.severity = SEVERITY_ERROR, .message = "the compilation was stopped"};
+    tx_copy_diagnostics(result, &(Job){.diagnostics = {&stopped, 1, 1}});
+}
+
+static tirx_status serve_and_wait(Request *r, tirx_result **result) {
+    pthread_t thread;
     r->result = calloc(1, sizeof(tirx_result));
-    tirx_status status = r->result && serve_on_large_stack(r) ? status_of(&r->c) : TIRX_ERR_NOMEM;
-    tx_compilation_free(&r->c);
-    if (status == TIRX_ERR_NOMEM) {
-        tirx_result_free(r->result);
-        r->result = NULL;
+    if (!r->result || !tx_try(&r->inputs, copy_inputs, r) || !start_on_large_stack(r, &thread))
+        return TIRX_ERR_NOMEM;
+    tirx_status status = wait_for(r, thread);
+    if (status == TIRX_ERR_STOPPED) {
+        *result = calloc(1, sizeof(tirx_result));
+        return *result && tx_try(&(*result)->memory, report_stop, *result) ? status
+                                                                           : TIRX_ERR_NOMEM;
     }
     *result = r->result;
+    r->result = NULL;
+    return status;
+}
+
+static tirx_status compile(const Request *wanted, const tirx_options *options,
+                           tirx_result **result) {
+    *result = NULL;
+    Request *r = malloc(sizeof *r);
+    if (!r) return TIRX_ERR_NOMEM;
+    *r = *wanted;
+    r->c.options = options;
+    r->stop = (Stop)TX_STOP_INITIALIZER;
+    r->holders = 1;
+    tirx_status status = serve_and_wait(r, result);
+    let_go(r);
+    if (status == TIRX_ERR_NOMEM) {
+        tirx_result_free(*result);
+        *result = NULL;
+    }
     return status;
 }
 

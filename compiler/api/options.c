@@ -26,9 +26,13 @@ typedef struct Setting {
     StringList *list;
 } Setting;
 
+static const char *copy_string(Job *memory, const char *string) {
+    return string ? tx_format(memory, "%s", string) : NULL;
+}
+
 static void store(void *context) {
     const Setting *s = context;
-    const char *copy = s->string ? tx_format(s->memory, "%s", s->string) : NULL;
+    const char *copy = copy_string(s->memory, s->string);
     if (s->field) *s->field = copy;
     if (s->list) VEC_PUSH(s->memory, s->list, copy);
 }
@@ -77,6 +81,11 @@ void tirx_options_set_ptxas(tirx_options *options, const char *path) {
     set(options, &options->ptxas, path);
 }
 
+void tirx_options_set_progress(tirx_options *options, tirx_progress_handler *handler, void *user) {
+    options->progress = handler;
+    options->user = user;
+}
+
 void tirx_options_set_flag(tirx_options *options, tirx_flag flag, bool on) {
     switch (flag) {
     case TIRX_FLAG_SEQUENTIAL: options->sequential = on; return;
@@ -85,4 +94,20 @@ void tirx_options_set_flag(tirx_options *options, tirx_flag flag, bool on) {
     case TIRX_FLAG_TRACE: options->trace = on; return;
     }
     options->mistake = "a flag is none of tirx_flag's values";
+}
+
+tirx_options tx_copy_options(Job *memory, const tirx_options *options) {
+    tirx_options copy = *options;
+    copy.memory = (Job){.status = options->memory.status};
+    StringList *lists[] = {&copy.arches, &copy.import_dirs, &copy.unaligned, &copy.define_names,
+                           &copy.define_values};
+    for (int i = 0; i < TX_COUNT(lists); i++) {
+        StringList given = *lists[i];
+        *lists[i] = (StringList){0};
+        for (int k = 0; k < given.count; k++)
+            VEC_PUSH(memory, lists[i], copy_string(memory, given.at[k]));
+    }
+    const char **strings[] = {&copy.kernel, &copy.after, &copy.ptxas};
+    for (int i = 0; i < TX_COUNT(strings); i++) *strings[i] = copy_string(memory, *strings[i]);
+    return copy;
 }

@@ -14,7 +14,12 @@ struct tirx_options {
     const char *kernel, *after, *ptxas;
     tirx_emit emit;
     bool sequential, explain, no_cache, trace;
+    tirx_progress_handler *progress;
+    void *user;
     const char *mistake; /* a setter's misuse, for the compilation to report */
 };
+
+/* The same options, with their strings in `memory`. The copy is never freed or set. */
+tirx_options tx_copy_options(Job *memory, const tirx_options *options);
 
 #endif

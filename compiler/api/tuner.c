@@ -111,6 +111,7 @@ static bool recall(Tuner *tuner, const char *path) {
     Candidate *winner = tx_recall_winner(tuner, path);
     if (!winner) return false;
     tx_compile_candidate(tuner, winner);
+    if (winner->status == TIRX_ERR_STOPPED) give_up(tuner, TIRX_ERR_STOPPED, "tuning was stopped");
     if (winner->status != TIRX_OK) return false;
     tuner->chosen = winner;
     tuner->report = tx_format(&tuner->job, "remembered in %s\nfastest on %s: %s\n", path,
@@ -171,6 +172,7 @@ tirx_status tirx_tune(const tirx_options *options, const tirx_tuning *request,
     const char *arch = request->device ? tirx_device_arch(request->device) : NULL;
     if (arch) tuner.options.arches = (StringList){&arch, 1, 1};
     tuner.options.emit = TIRX_EMIT_MODULE;
+    tirx_options_set_progress(&tuner.options, request->progress, request->user);
     tirx_status status =
         tx_survey_source(&tuner.options, request->path, request->text, request->size, result);
     if (status != TIRX_OK) return status;

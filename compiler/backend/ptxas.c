@@ -52,6 +52,7 @@ Assembler tx_find_assembler(Job *job, const char *path) {
 
 typedef struct Run {
     Job *job;
+    Stop *stop;
     Assembly *assembly;
     const char *program;
     char *folder, *input, *output, *log_path;
@@ -66,7 +67,8 @@ static void run_in_folder(Run *run) {
     const char *const argv[] = {run->program, "-arch",     arch,       "-v", "-lineinfo",
                                 "-o",         run->output, run->input, NULL};
     int write_error = tx_write_bytes(run->input, (Bytes){assembly->ptx, strlen(assembly->ptx)});
-    int run_error = write_error ? 0 : tx_run_program(argv, run->log_path, &run->exit_status);
+    int run_error =
+        write_error ? 0 : tx_run_program(run->stop, argv, run->log_path, &run->exit_status);
     if (!write_error && !run_error) {
         if (tx_read_bytes(job, run->log_path, MAX_OUTPUT_BYTES, &run->log))
             run->log = (Bytes){"", 0};
@@ -109,10 +111,12 @@ static bool is_too_old(const char *log) {
     return strstr(log, "Unsupported .version") || strstr(log, "not defined for option 'gpu-name'");
 }
 
-static void try_program(Job *job, const char *program, Assembly *assembly) {
-    Run run = {.job = job, .assembly = assembly, .program = program};
+static void try_program(Job *job, Stop *stop, const char *program, Assembly *assembly) {
+    Run run = {.job = job, .stop = stop, .assembly = assembly, .program = program};
     assembly->trouble = NULL;
+    tx_begin_errand(job, stop);
     if (make_folder(&run)) run_in_folder(&run);
+    tx_end_errand(stop);
     if (assembly->trouble) return;
     if (is_too_old(run.log.data)) {
         assembly->trouble = tx_format(job, "%s is too old for PTX 8.8; " ADVICE, program);
@@ -161,7 +165,7 @@ Assembly tx_assemble(Machine *machine, const Assembler *assembler, Entry *entrie
         .trouble = "ptxas was not found; " ADVICE,
     };
     for (int i = 0; i < assembler->paths.count && assembly.trouble; i++)
-        try_program(job, assembler->paths.at[i], &assembly);
+        try_program(job, assembler->stop, assembler->paths.at[i], &assembly);
 
     bool has_more_room = false;
     for (int i = 0; i < count; i++) has_more_room |= make_room(&entries[i], assembly.usage[i]);

@@ -9,6 +9,7 @@
 typedef struct Assembler {
     VEC(const char *) paths;
     bool is_named; /* the user chose it, so there is no doing without */
+    Stop *stop;    /* may be NULL */
 } Assembler;
 
 /* `path` is the user's choice, or NULL. */

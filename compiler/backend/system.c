@@ -53,17 +53,38 @@ int tx_write_bytes(const char *path, Bytes bytes) {
     return error;
 }
 
-int tx_run_program(const char *const *argv, const char *log_path, int *exit_status) {
+/* In a group of its own, a wrapper script can be killed with all that it started. The terminal's
+ * Ctrl-C then reaches only the host, which decides what it means. */
+static int spawn(const char *const *argv, const char *log_path, bool leads_group, pid_t *child) {
+    posix_spawnattr_t attributes;
     posix_spawn_file_actions_t actions;
-    int error = posix_spawn_file_actions_init(&actions);
+    int error = posix_spawnattr_init(&attributes);
     if (error) return error;
+    if (leads_group) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    error = posix_spawn_file_actions_init(&actions);
+    if (!error) {
+        error = posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_path,
+                                                 O_WRONLY | O_CREAT | O_TRUNC, 0600);
+        if (!error)
+            error = posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+        if (!error)
+            error =
+                posix_spawn(child, argv[0], &actions, &attributes, (char *const *)argv, environ);
+        posix_spawn_file_actions_destroy(&actions);
+    }
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
+int tx_run_program(Stop *stop, const char *const *argv, const char *log_path, int *exit_status) {
     pid_t child = 0;
-    error = posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_path,
-                                             O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    if (!error) error = posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    if (!error) error = posix_spawn(&child, argv[0], &actions, NULL, (char *const *)argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    int error = spawn(argv, log_path, stop != NULL, &child);
     if (error) return error;
+    /* Until the child is reaped, its number cannot pass to a stranger. */
+    tx_watch_group(stop, child);
+    siginfo_t ending;
+    while (waitid(P_PID, (id_t)child, &ending, WEXITED | WNOWAIT) < 0 && errno == EINTR) continue;
+    tx_watch_group(stop, 0);
 
     /* A host that ignores SIGCHLD gets no status. That reads as success, so check the output. */
     int status = 0;

@@ -2,7 +2,7 @@
 #ifndef TX_BACKEND_SYSTEM_H
 #define TX_BACKEND_SYSTEM_H
 
-#include "support/job.h"
+#include "backend/stop.h"
 
 typedef struct Bytes {
     const char *data; /* followed by a zero byte */
@@ -14,8 +14,9 @@ typedef struct Bytes {
 /* EFBIG for a file of more than `limit` bytes. */
 int tx_read_bytes(Job *job, const char *path, size_t limit, Bytes *bytes);
 int tx_write_bytes(const char *path, Bytes bytes);
-/* Runs argv[0], without a shell, until it ends. `*exit_status` is negative for a signal. */
-int tx_run_program(const char *const *argv, const char *log_path, int *exit_status);
+/* Runs argv[0], without a shell, until it ends. `*exit_status` is negative for a signal.
+ * Call it within an errand of `stop`, which may be NULL. */
+int tx_run_program(Stop *stop, const char *const *argv, const char *log_path, int *exit_status);
 
 const char *tx_error_text(Job *job, int error);
 /* Of the file that holds this code; NULL if it is not known. */

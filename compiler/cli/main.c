@@ -1,5 +1,6 @@
 /* main.c: picks the subcommand. */
 #include "cli.h"
+#include "interrupt.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -37,6 +38,7 @@ static void dispatch(int argc, char **argv) {
 
 int main(int argc, char **argv) {
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then a write error like any other */
+    interrupt_catch();
     dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))
         cli_fail(EXIT_INPUT, "cannot write to standard output: %s", strerror(errno));

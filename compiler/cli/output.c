@@ -5,7 +5,6 @@
 #include "cli.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -21,22 +20,9 @@ typedef struct Output {
 
 static Output *volatile pending;
 
-static void remove_temporaries(void) {
+void output_discard(void) {
     for (const Output *output = pending; output; output = output->next)
         if (output->temporary) unlink(output->temporary);
-}
-
-static void on_signal(int number) {
-    remove_temporaries();
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-static void clean_up_on_exit(void) {
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
-    atexit(remove_temporaries);
-    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
-        if (signal(endings[i], on_signal) == SIG_IGN) signal(endings[i], SIG_IGN);
 }
 
 static noreturn void fail_to_write(const Output *output) {
@@ -69,7 +55,7 @@ static FILE *open_temporary(Output *output, mode_t mode) {
 
 FILE *output_open(const char *path) {
     if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) return stdout;
-    if (!pending) clean_up_on_exit();
+    if (!pending) atexit(output_discard);
     Output *output = cli_allocate(1, sizeof *output);
     *output = (Output){.next = pending, .path = path};
     pending = output;

@@ -12,6 +12,9 @@ FILE *output_open(const char *path);
 /* Checks that every write succeeded, then gives the files their names. */
 void output_commit(void);
 
+/* Removes what has not been committed. A signal handler may call it. */
+void output_discard(void);
+
 /* Whether both paths name one existing regular file. */
 bool output_is_same_file(const char *a, const char *b);
 

@@ -1,6 +1,8 @@
 /* source.c: parses the options that the subcommands share, and calls the compiler. */
 #include "source.h"
 
+#include "interrupt.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,7 +122,10 @@ void source_free(Source *source) {
 
 static tirx_result *compile(const Source *source, bool warn) {
     tirx_result *result;
+    tirx_options_set_progress(source->options, interrupt_is_pending, NULL);
+    interrupt_hold(true);
     tirx_status status = tirx_compile_file(source->options, source->path, &result);
+    interrupt_hold(false);
     if (warn || status != TIRX_OK) fputs(tirx_result_log(result), stderr);
     if (status == TIRX_OK) return result;
     tirx_result_free(result);

@@ -1,10 +1,12 @@
 /* tune.c: `tirxc tune`, which tries a kernel's candidates on made-up or given arguments. */
 #include "call.h"
 #include "device.h"
+#include "interrupt.h"
 #include "monitor.h"
 #include "output.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static const char help[] =
     "Usage: tirxc tune FILE.tirx [options] NAME=VALUE...\n"
@@ -42,6 +44,13 @@ static void bind_call(Tune *tune, char **operands, int count) {
     tirx_module_free(module);
 }
 
+/* A kernel may never end, so only compiling holds a signal back. */
+static int on_progress(void *monitor, const char *step, size_t done, size_t total) {
+    interrupt_hold(strcmp(step, "compiling") == 0);
+    monitor_show_step(monitor, step, done, total);
+    return interrupt_is_pending(NULL, step, done, total);
+}
+
 static tirx_result *try_candidates(const Tune *tune) {
     Monitor monitor;
     monitor_start(&monitor, tune->device);
@@ -49,11 +58,13 @@ static tirx_result *try_candidates(const Tune *tune) {
                            .device = tune->device,
                            .args = tune->call.args,
                            .count = tune->call.count,
-                           .progress = monitor_show_step,
+                           .progress = on_progress,
                            .user = &monitor};
     tirx_result *result;
+    interrupt_hold(true);
     tirx_status status = tirx_tune(tune->source.options, &request, &result);
     monitor_stop(&monitor);
+    interrupt_hold(false);
     fputs(tirx_result_log(result), stderr);
     if (status == TIRX_OK) return result;
     tirx_result_free(result);

@@ -67,6 +67,13 @@ TIRX_API void tirx_options_set_flag(tirx_options *options, tirx_flag flag, bool 
  * it was when the library was built. If there is none, a module holds PTX alone, with a warning. */
 TIRX_API void tirx_options_set_ptxas(tirx_options *options, const char *path);
 
+/* A compilation then calls `handler` about every 20 ms, with the step "compiling". If that returns
+ * nonzero, the compilation returns TIRX_ERR_STOPPED at once, and leaves no file and no process.
+ * LLVM cannot be interrupted, so a thread may go on until its present stage ends. tirx_tune calls
+ * the handler of its request instead. */
+TIRX_API void tirx_options_set_progress(tirx_options *options, tirx_progress_handler *handler,
+                                        void *user);
+
 /* ---- Compiling ---- */
 
 /* Null options are the defaults. Whatever the status, *result is set and holds a diagnostic for

@@ -63,6 +63,11 @@ tirx_options *make_options(PyObject *list) {
     return options;
 }
 
+static int on_progress(void *user, const char *step, size_t done, size_t total) {
+    (void)user, (void)step, (void)done, (void)total;
+    return is_interrupted();
+}
+
 PyObject *native_compile(PyObject *self, PyObject *args) {
     (void)self;
     const char *path, *text;
@@ -74,11 +79,12 @@ PyObject *native_compile(PyObject *self, PyObject *args) {
     tirx_options *options = make_options(list);
     if (!options) return NULL;
     tirx_options_set_emit(options, (tirx_emit)emit);
+    tirx_options_set_progress(options, on_progress, NULL);
     tirx_result *result;
     PyThreadState *thread = PyEval_SaveThread();
     tirx_status status = tirx_compile_source(options, path, text, (size_t)text_size, &result);
     PyEval_RestoreThread(thread);
-    PyObject *answer = describe_result(status, result);
+    PyObject *answer = PyErr_Occurred() ? NULL : describe_result(status, result);
     tirx_result_free(result);
     tirx_options_free(options);
     return answer;

@@ -70,10 +70,7 @@ static void on_warning(void *warnings, tirx_sim_severity severity, const char *t
 
 static int on_progress(void *user, const tirx_sim_progress *progress) {
     (void)user, (void)progress;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    bool stop = PyErr_Occurred() || PyErr_CheckSignals() < 0;
-    PyGILState_Release(gil);
-    return stop;
+    return is_interrupted();
 }
 
 void watch_device(tirx_device *device, PyObject *warnings) {

@@ -29,6 +29,13 @@ PyObject *raise_error(tirx_error *error) {
     return NULL;
 }
 
+bool is_interrupted(void) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool has_raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    PyGILState_Release(gil);
+    return has_raised;
+}
+
 static int fill_module(PyObject *module) {
     PyObject *kernel_type = PyType_FromSpec(&kernel_spec);
     int status = PyModule_AddObjectRef(module, "Kernel", kernel_type);

@@ -41,6 +41,10 @@ void watch_device(tirx_device *device, PyObject *warnings);
 tirx_error *run_on_device(tirx_device *device, const tirx_kernel *kernel, const tirx_arg *args,
                           size_t count, PyObject *warnings);
 
+/* Runs the handlers of signals, from code that has let go of the GIL. True if one has raised, as
+ * that of Ctrl-C does; its exception stays set. */
+bool is_interrupted(void);
+
 /* Frees the error, raises the exception that stands for it, and returns null. */
 PyObject *raise_error(tirx_error *error);
 
