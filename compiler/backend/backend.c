@@ -2,6 +2,7 @@
 #include "backend/backend.h"
 
 #include "backend/codegen.h"
+#include "backend/errata.h"
 #include "backend/machine.h"
 #include "backend/notes.h"
 
@@ -36,14 +37,16 @@ const char *tx_generate_ptx(Machine *machine, Entry *entries, int count) {
     const char *rest = tx_machine_emit_ptx(job, machine);
 
     Text noted = {.job = job};
-    for (int i = 0; i < count; i++) {
-        const char *start =
-            strstr(rest, tx_format(job, "\n.visible .entry %s(", entries[i].symbol));
-        TX_ASSERT(job, start);
-        tx_append_bytes(&noted, rest, (size_t)(start + 1 - rest));
-        tx_append_ptx_notes(&noted, &entries[i]);
-        rest = start + 1;
+    for (int i = 0; i <= count; i++) {
+        const char *end = rest + strlen(rest);
+        if (i < count) {
+            end = strstr(rest, tx_format(job, "\n.visible .entry %s(", entries[i].symbol));
+            TX_ASSERT(job, end);
+            end++;
+        }
+        tx_append_safe_ptx(&noted, rest, end);
+        if (i < count) tx_append_ptx_notes(&noted, &entries[i]);
+        rest = end;
     }
-    tx_append_bytes(&noted, rest, strlen(rest));
     return tx_text(&noted);
 }
