@@ -99,7 +99,7 @@ static LLVMTypeRef argument_type(Codegen *g, const Argument *argument) {
 }
 
 bool tx_is_invariant(const Kernel *kernel, const Buffer *buffer) {
-    return buffer->space == SPACE_GLOBAL && !buffer->is_written && !kernel->starts_early;
+    return buffer->space == SPACE_GLOBAL && !tx_may_change(buffer) && !kernel->starts_early;
 }
 
 /* Other tensors are not marked noalias: LLVM would then keep their elements in registers across

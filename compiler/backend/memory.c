@@ -76,8 +76,8 @@ Value tx_generate_read(Codegen *g, const Expr *e) {
     if (v.lanes > 1) type = LLVMVectorType(type, (unsigned)v.lanes);
     LLVMValueRef load = LLVMBuildLoad2(g->ir, type, accessed_pointer(g, e), "");
     LLVMSetAlignment(load, alignment(bytes));
-    /* `while Flag[0] == 0` must look again each time. */
-    LLVMSetVolatile(load, g->may_poll && buffer->is_written && e->type.lanes == 1);
+    LLVMSetVolatile(load, buffer->is_volatile ||
+                              (g->may_poll && buffer->is_written && e->type.lanes == 1));
     if (tx_is_invariant(g->kernel, buffer)) {
         static const char kind[] = "invariant.load"; /* ld.global.nc */
         LLVMSetMetadata(load, LLVMGetMDKindIDInContext(g->context, kind, strlen(kind)),
@@ -99,6 +99,7 @@ void tx_generate_write(Codegen *g, const Expr *e) {
     v = tx_reinterpret(g, v, carrier(v.dtype, tx_value_bytes(v)));
     LLVMValueRef store = LLVMBuildStore(g->ir, tx_join_lanes(g, v, 0, v.lanes), pointer);
     LLVMSetAlignment(store, alignment(tx_value_bytes(v)));
+    LLVMSetVolatile(store, e->args[0]->buffer->is_volatile);
 }
 
 /* ---- Atomics ---- */

@@ -33,6 +33,11 @@ void tx_lower_sync_op(Lowering *l, const Expr *op);
 /* One line of PTX, across which LLVM moves no access to memory. */
 void tx_emit_ordered(Builder *b, const char *instruction);
 void tx_emit_cluster_sync(Lowering *l, bool orders_memory);
+void tx_lower_vote(Lowering *l, const Stmt *s);
+
+/* flags.c */
+void tx_lower_load_acquire(Lowering *l, const Stmt *s);
+void tx_lower_store_release(Lowering *l, const Stmt *s);
 
 /* launch_control.c */
 void tx_lower_try_cancel(Lowering *l, const Expr *op);

@@ -116,6 +116,9 @@ static bool lower_op(Lowering *l, Stmt *s) {
     case OP_MMA_COMMIT: tx_lower_mma_commit(l, s); break;
     case OP_MMA_WAIT: tx_lower_mma_wait(l, s); break;
     case OP_TRY_CANCEL: tx_lower_try_cancel(l, s->value); break;
+    case OP_LOAD_ACQUIRE: tx_lower_load_acquire(l, s); break;
+    case OP_STORE_RELEASE: tx_lower_store_release(l, s); break;
+    case OP_VOTE: tx_lower_vote(l, s); break;
     case OP_ARRIVE:
     case OP_WAIT:
     case OP_MEET:

@@ -31,6 +31,24 @@ void tx_emit_scope_sync(Lowering *l) {
     after_wait(l);
 }
 
+void tx_lower_vote(Lowering *l, const Stmt *s) {
+    Builder *b = &l->b;
+    int threads = l->scope.threads;
+    Expr *holds = s->value->args[0];
+    Expr *any;
+    if (threads == TX_WARP_THREADS) {
+        tx_emit_scope_sync(l); /* a warp's vote orders no memory */
+        any = tx_intrinsic(b, "vote.any.sync", holds->type, TX_ARGS(tx_i32(b, -1), holds));
+    } else {
+        Expr *id = threads == l->kernel->warps * TX_WARP_THREADS ? tx_i32(b, 0) : tx_meeting_id(l);
+        before_signal(l);
+        any = tx_asm(b, "barrier.cta.red.or.aligned.pred $0, $1, $2, $3;", holds->type,
+                     TX_ARGS(id, tx_i32(b, threads), holds));
+        after_wait(l);
+    }
+    tx_statement(b, (Stmt){.kind = STMT_LET, .var = s->var, .value = any});
+}
+
 void tx_emit_cluster_sync(Lowering *l, bool orders_memory) {
     before_signal(l);
     tx_void_intrinsic(&l->b,
@@ -90,6 +108,8 @@ static void emit_fence(Builder *b, const char *kind) {
         tx_void_intrinsic(b, "fence.proxy.async.shared_cta", 0, NULL);
     else if (strcmp(kind, "async_global") == 0)
         tx_void_intrinsic(b, "fence.proxy.async.global", 0, NULL);
+    else if (strcmp(kind, "system") == 0)
+        tx_emit_ordered(b, "fence.acq_rel.sys;");
     else
         tx_emit_ordered(b, tx_format(b->job, "fence.acq_rel.%s;", kind));
 }

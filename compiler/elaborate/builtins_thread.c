@@ -48,6 +48,9 @@ static Value call_launch(Elaborator *el, const Value *arguments) {
     kernel->warps = integer_or(el, arguments[1], 0, "`warps`", 1, TX_MAX_WARPS);
     kernel->specialize =
         tx_is_given(arguments[3]) && tx_want_bool(el, arguments[3], "`specialize`");
+    kernel->waits_for_started =
+        tx_is_given(arguments[4]) && !tx_want_bool(el, arguments[4], "`resident`");
+    kernel->needs_residency = tx_is_given(arguments[4]) && !kernel->waits_for_started;
     ValueList cluster = by_axis(el, arguments[2], "`cluster`");
     for (int axis = 0; axis < cluster.count; axis++)
         kernel->cluster[axis] = integer_or(el, cluster.at[axis], 1, "`cluster`", 1, TX_MAX_CLUSTER);
@@ -179,7 +182,7 @@ static Value call_asm(Elaborator *el, const Value *arguments) {
 }
 
 const Builtin tx_thread_builtins[] = {
-    {"launch", "grid warps cluster specialize", 0, call_launch},
+    {"launch", "grid warps cluster specialize resident", 0, call_launch},
     {"cluster_size", "", 0, call_cluster_size},
     {"role", "name warps regs", 2, call_role},
     {"each", "level", 1, call_each},

@@ -135,8 +135,13 @@ typedef struct Buffer {
     Contents contents;
     bool is_aligned; /* base, strides and, if written, rows are multiples of 16 bytes */
     bool is_read, is_written, is_atomic; /* set by tx_mark_tensor_uses */
-    const char *dtype_constant;          /* the keyword-only parameter that is its type, or NULL */
-    bool may_differ;                     /* among tuning candidates, all of which are right */
+
+    /* Set by tx_order_flags. */
+    bool is_polled;             /* it holds flags: a loop waits on it, or load_acquire reads it */
+    bool is_volatile;           /* each access goes to memory, since others race with it */
+    bool is_written_outside;    /* the host, another stream or another GPU may write it meanwhile */
+    const char *dtype_constant; /* the keyword-only parameter that is its type, or NULL */
+    bool may_differ;            /* among tuning candidates, all of which are right */
 } Buffer;
 
 /* A box of a buffer, with its dimensions in any order. All indices are i32 and count elements of
@@ -276,7 +281,8 @@ typedef struct Kernel {
     int cluster[3]; /* each at least 1 */
     bool specialize;
     bool is_traced;
-    bool needs_residency; /* its CTAs wait for each other, so the whole grid must run at once */
+    bool waits_for_started; /* by its author's word, a CTA waits only for those that have started */
+    bool needs_residency;   /* its CTAs wait for each other, so the whole grid must run at once */
 
     Block body;
     int var_count;
@@ -306,6 +312,10 @@ Var *tx_new_var(Kernel *kernel, const char *name, VarKind kind, Type type);
 Buffer *tx_new_buffer(Kernel *kernel, const char *name, Loc loc, Space space, Type type);
 /* Gives the buffer its own copy of the layout, with thread axes flattened. */
 void tx_set_layout(Kernel *kernel, Buffer *buffer, const Layout *layout);
+/* Whether a tensor's contents can change while the kernel runs. */
+static inline bool tx_may_change(const Buffer *tensor) {
+    return tensor->is_written || tensor->is_written_outside;
+}
 const char *tx_space_name(Space space); /* the builtin that declares one */
 
 /* The signature, in order. A dimension is an i32 that is at least 0. */

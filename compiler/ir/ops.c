@@ -299,10 +299,20 @@ static Type rule_barrier(Builder *b, const Expr *e) {
 }
 
 static Type rule_fence(Builder *b, const Expr *e) {
-    static const char *const kinds[] = {"async", "async_global", "cta", "cluster", "gpu"};
+    static const char *const kinds[] = {"async", "async_global", "cta", "cluster", "gpu", "system"};
     for (int i = 0; i < TX_COUNT(kinds); i++)
         if (strcmp(e->args[0]->string, kinds[i]) == 0) return tx_scalar_type(DT_VOID);
-    FAIL(b, "a fence's kind is \"async\", \"async_global\", \"cta\", \"cluster\" or \"gpu\"");
+    FAIL(b, "a fence's kind is \"async\", \"async_global\", \"cta\", \"cluster\", \"gpu\" or "
+            "\"system\"");
+}
+
+static Type rule_flag(Builder *b, const Expr *e) {
+    const Expr *flag = e->args[0];
+    Space space = flag->view->buffer->space;
+    if (tx_is_tile(flag) || (space != SPACE_GLOBAL && space != SPACE_SHARED))
+        FAIL(b, "`%s` takes one element of a tensor or of shared memory, as in Flags[i]",
+             spelling(e));
+    return e->op == OP_LOAD_ACQUIRE ? flag->type : rule_assign(b, e);
 }
 
 static Type rule_response(Builder *b, const Expr *e) {

@@ -384,6 +384,8 @@ static void print_launch(Printer *p, const Kernel *kernel) {
             kernel->cluster[2]);
     else if (kernel->cluster[0] > 1)
         PUT(p, ", cluster=%d", kernel->cluster[0]);
+    if (kernel->waits_for_started || kernel->needs_residency)
+        PUT(p, ", resident=%s", kernel->needs_residency ? "True" : "False");
     PUT(p, kernel->specialize ? ", specialize=True)" : ")");
     end_line(p, line);
 }

@@ -30,6 +30,8 @@ bool tx_is_collective(const Stmt *s);
  * does not write, over the grid. */
 typedef struct Uniformity Uniformity;
 const Uniformity *tx_analyze_uniformity(Kernel *kernel);
+/* The LET, FOR or EACH that binds a variable; NULL for one that is fixed at launch, or newer. */
+Stmt *tx_definition(const Uniformity *u, const Var *var);
 Level tx_level_of(const Uniformity *u, Expr *e); /* of a view of a tile: of its indices */
 Level tx_view_level(const Uniformity *u, const View *view); /* of its indices and edges */
 /* The threads of a group at this level either all reach the statement or all miss it. Looks at
@@ -40,5 +42,7 @@ Level tx_control_level(const Uniformity *u, const Stmt *s, const Stmt *within);
 Level tx_way_level(const Uniformity *u, const Stmt *s);
 /* Whether those of its scope do. */
 bool tx_runs_together(const Uniformity *u, const Stmt *s);
+/* Whether the threads of the statement's scope either all reach it or all miss it. */
+bool tx_is_reached_together(const Uniformity *u, const Stmt *s);
 
 #endif

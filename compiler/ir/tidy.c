@@ -46,7 +46,7 @@ static bool is_needed(const Tidier *t, const Node *node) {
     case STMT_CONTINUE:
         while (!tx_is_loop(node->stmt)) node = node->parent;
         return node->is_live;
-    case STMT_WHILE: /* it may be waiting for memory to change */
+    case STMT_WHILE: /* it may never end */
     case STMT_ROLE: return true;
     default: return false; /* until something in it is */
     }

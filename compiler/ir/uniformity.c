@@ -20,11 +20,14 @@ static Level narrower(Level a, Level b) {
     return a > b ? a : b;
 }
 
+Stmt *tx_definition(const Uniformity *u, const Var *var) {
+    return var->id < u->var_count ? u->definitions[var->id] : NULL;
+}
+
 /* The number that `e` is another name for. */
 static Op counter_of(const Uniformity *u, const Expr *e) {
-    while (e->op == OP_VAR && e->var->kind == VAR_LET && e->var->id < u->var_count &&
-           u->definitions[e->var->id])
-        e = u->definitions[e->var->id]->value;
+    while (e->op == OP_VAR && e->var->kind == VAR_LET && tx_definition(u, e->var))
+        e = tx_definition(u, e->var)->value;
     return e->op == OP_CTA_ID && tx_constant_or(e->args[0], 0) != 0 ? OP_CONST : e->op;
 }
 
@@ -68,7 +71,7 @@ static Level level_of_group(const Uniformity *u, const Stmt *s) {
 
 static Level level_of_contents(const Uniformity *u, const Buffer *buffer) {
     if (buffer->space == SPACE_LOCAL) return LEVEL_THREAD;
-    if (buffer->space == SPACE_GLOBAL && !buffer->is_written) return LEVEL_GRID;
+    if (buffer->space == SPACE_GLOBAL && !tx_may_change(buffer)) return LEVEL_GRID;
     const Stmt *declaration = buffer->id < u->buffer_count ? u->declarations[buffer->id] : NULL;
     return declaration ? level_of_group(u, declaration) : LEVEL_CTA;
 }
@@ -129,6 +132,10 @@ bool tx_runs_together(const Uniformity *u, const Stmt *s) {
            tx_way_level(u, s) <= tx_scope_level(tx_scope_of(u->kernel, s));
 }
 
+bool tx_is_reached_together(const Uniformity *u, const Stmt *s) {
+    return tx_control_level(u, s, NULL) <= tx_scope_level(tx_scope_of(u->kernel, s));
+}
+
 static Level level_of_binding(const Uniformity *u, const Stmt *s) {
     if (s->kind == STMT_EACH) return s->level;
     if (s->kind == STMT_FOR) return narrower(tx_level_of(u, s->start), tx_level_of(u, s->step));
@@ -138,6 +145,10 @@ static Level level_of_binding(const Uniformity *u, const Stmt *s) {
                         tx_control_level(u, s, definition ? tx_parent(definition) : NULL));
     }
     if (tx_is_per_thread(s)) return LEVEL_THREAD;
+    /* A flag may change at any time, so only threads that read it together agree on it. */
+    if (tx_is_op(s, OP_LOAD_ACQUIRE))
+        return narrower(narrower(level_of_group(u, s), tx_level_of(u, s->value->args[0])),
+                        tx_control_level(u, s, NULL));
     /* A reduction gives all threads of the scope one value. */
     bool is_reduction = tx_is_collective(s);
     return is_reduction ? level_of_group(u, s) : tx_level_of(u, s->value);
