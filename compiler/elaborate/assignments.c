@@ -71,8 +71,21 @@ static Target eval_target(Elaborator *el, const Node *node) {
     return target;
 }
 
+/* The first write hides the class's attribute, which a loop's earlier lines would go on reading. */
+static void check_attribute(Elaborator *el, const Object *object, const char *name) {
+    el->changes++;
+    const Binding *shared = tx_find_own(object->type->attributes, name);
+    if (shared && !shared->outer && !tx_find_own(object->attributes, name) &&
+        tx_repeats_within(el, object->region))
+        FAIL(el,
+             "cannot rebind `%s` inside a run-time loop: it is a constant of the class `%s`; "
+             "declare a variable in `__init__`, as in `self.%s: i32 = 0`",
+             name, object->name, name);
+}
+
 static void write_target(Elaborator *el, const Node *node, const Target *target, Value v,
                          BindMode mode) {
+    if (node->kind == NODE_ATTRIBUTE) check_attribute(el, target->owner.object, node->text);
     if (target->names)
         tx_bind(el, target->names, node->text, v, mode);
     else if (target->owner.kind == VALUE_LIST)
@@ -136,9 +149,8 @@ void tx_exec_update(Elaborator *el, const Node *node) {
                                                : tx_subscript(el, target.owner, target.index);
     Stmt *previous = el->b.block->last;
     Value operand = tx_eval(el, node->value);
-    if (old.kind == VALUE_LIST && node->op == OPERATOR_ADD) {
-        ValueList more = tx_collect(el, operand);
-        for (int i = 0; i < more.count; i++) tx_append_item(el, old, more.at[i]);
+    if (old.kind == VALUE_LIST && (node->op == OPERATOR_ADD || node->op == OPERATOR_MUL)) {
+        (node->op == OPERATOR_ADD ? tx_extend_list : tx_repeat_in_place)(el, old, operand);
         return;
     }
     Value v = tx_binary(el, node->op, tx_preserve(el, old, previous), operand);

@@ -124,7 +124,8 @@ static Value call_view(Elaborator *el, const Value *arguments) {
 
 static Value call_peer(Elaborator *el, const Value *arguments) {
     View view = *tx_want_view(el, arguments[0], "what has a peer");
-    tx_view_peer(&el->b, &view, tx_integer_operand(el, tx_capture(el, arguments[1]), "`rank`"));
+    Value rank = tx_disarm(el, tx_capture(el, arguments[1]), 0);
+    tx_view_peer(&el->b, &view, tx_integer_operand(el, rank, "`rank`"));
     return tx_view_value(el, &view);
 }
 

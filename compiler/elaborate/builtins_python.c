@@ -16,6 +16,8 @@ static Value make_range(Elaborator *el, Value bounds, Range range) {
         *parts[i] = tx_capture(el, *parts[i]);
     }
     if (tx_is_value(tx_operand(el, range.step, DT_VOID), 0))
+        range.step = tx_disarm(el, range.step, 1);
+    if (tx_is_value(tx_operand(el, range.step, DT_VOID), 0))
         FAIL(el, "a range's step must not be 0");
     Range *kept = NEW(el->job, Range);
     *kept = range;
@@ -38,56 +40,55 @@ static Value call_pipelined(Elaborator *el, const Value *arguments) {
     return make_range(el, arguments[0], (Range){.stages = (int)stages});
 }
 
+static int64_t count_characters(Elaborator *el, const char *string) {
+    int64_t count = 0;
+    for (size_t i = tx_measure_string(el, string); i-- > 0;) count += (string[i] & 0xC0) != 0x80;
+    return count;
+}
+
 static Value call_len(Elaborator *el, const Value *arguments) {
     Value v = arguments[0];
     if (tx_is_tile_value(v)) return tx_items(el, tx_attribute(el, v, "shape")).at[0];
-    if (v.kind == VALUE_STRING) return tx_int_value((int64_t)tx_measure_string(el, v.string));
+    if (v.kind == VALUE_STRING) return tx_int_value(count_characters(el, v.string));
     return tx_int_value((tx_is_sequence(v) ? tx_items(el, v) : tx_collect(el, v)).count);
 }
 
 static Value call_enumerate(Elaborator *el, const Value *arguments) {
     Value start = tx_is_given(arguments[1]) ? tx_compute(el, arguments[1], NULL) : tx_int_value(0);
     tx_integer_operand(el, start, "`start`");
-    return tx_pair_value(el, VALUE_ENUMERATION, arguments[0], start);
+    return tx_make_iterator(
+        el, (Iterator){.kind = ITERATOR_ENUMERATE, .source = arguments[0], .start = start});
 }
 
 static Value call_zip(Elaborator *el, const Value *arguments) {
-    ValueList inputs = tx_items(el, arguments[0]);
-    ValueList *columns = NEW_ARRAY(el->job, ValueList, inputs.count);
-    int count = 0;
-    for (int i = 0; i < inputs.count; i++) {
-        columns[i] = tx_collect(el, inputs.at[i]);
-        if (i == 0 || columns[i].count < count) count = columns[i].count;
-    }
-    ValueList rows = {0};
-    while (rows.count < count) {
-        ValueList row = {0};
-        for (int i = 0; i < inputs.count; i++) VEC_PUSH(el->job, &row, columns[i].at[rows.count]);
-        VEC_PUSH(el->job, &rows, tx_sequence_value(el, VALUE_TUPLE, row));
-        tx_spend(el, 1);
-    }
-    return tx_sequence_value(el, VALUE_LIST, rows);
+    return tx_make_iterator(el, (Iterator){.kind = ITERATOR_ZIP, .source = arguments[0]});
 }
 
-/* A range stays the kind of loop that it was. */
-static Value call_reversed(Elaborator *el, const Value *arguments) {
-    if (arguments[0].kind != VALUE_RANGE) {
-        ValueList items = tx_collect(el, arguments[0]);
-        ValueList backward = {0};
-        while (items.count > 0) VEC_PUSH(el->job, &backward, items.at[--items.count]);
-        return tx_sequence_value(el, VALUE_LIST, backward);
-    }
+/* It stays the kind of loop that it was. */
+static Value reversed_range(Elaborator *el, const Range *forward) {
     Range *range = NEW(el->job, Range);
-    *range = *arguments[0].range;
+    *range = *forward;
     Value span = tx_binary(el, OPERATOR_SUB, range->stop, range->start);
     Value count = tx_elementwise(el, OP_CEIL_DIV, 2, (Value[]){span, range->step});
-    if (tx_is_typed(count) && !tx_is_signed(count.expr->type.dtype))
-        FAIL(el, "a range that is reversed needs signed bounds");
+    if (tx_is_typed(count) && count.expr->type.dtype != DT_I32 && count.expr->type.dtype != DT_I64)
+        FAIL(el, "a range that is reversed needs signed bounds of 32 or 64 bits");
     range->stop = tx_compute(el, tx_binary(el, OPERATOR_SUB, range->start, range->step), NULL);
     Value whole_steps = tx_binary(el, OPERATOR_MUL, count, range->step);
     range->start = tx_compute(el, tx_binary(el, OPERATOR_ADD, range->stop, whole_steps), NULL);
     range->step = tx_compute(el, tx_unary(el, OPERATOR_SUB, range->step), NULL);
     return (Value){VALUE_RANGE, .range = range};
+}
+
+static Value call_reversed(Elaborator *el, const Value *arguments) {
+    Iterator backward = {.kind = ITERATOR_REVERSED, .source = tx_unwrap_range(el, arguments[0])};
+    if (backward.source.kind == VALUE_RANGE) {
+        backward.source = reversed_range(el, backward.source.range);
+    } else {
+        if (!tx_is_sequence(backward.source))
+            backward.source = tx_sequence_value(el, VALUE_TUPLE, tx_collect(el, backward.source));
+        backward.start = tx_int_value(tx_items(el, backward.source).count);
+    }
+    return tx_make_iterator(el, backward);
 }
 
 static Value call_divmod(Elaborator *el, const Value *arguments) {
@@ -98,41 +99,70 @@ static Value call_divmod(Elaborator *el, const Value *arguments) {
     return tx_pair_value(el, VALUE_TUPLE, quotient, remainder);
 }
 
-static Value combine(Elaborator *el, Op op, Value total, ValueList items) {
-    for (int i = 0; i < items.count; i++) {
-        Value item = op == OP_AND || op == OP_OR ? tx_truth(el, items.at[i]) : items.at[i];
-        /* A long list must not become one deep expression. */
-        if (tx_is_typed(total) && total.expr->depth > TX_MAX_EXPR_DEPTH / 4)
-            total = tx_compute(el, total, NULL);
-        total =
-            total.kind == VALUE_ABSENT ? item : tx_elementwise(el, op, 2, (Value[]){total, item});
-    }
-    return total;
+/* Bools and integers of 8 or 16 bits are added up in i32. */
+static Value addend(Elaborator *el, Value x) {
+    if (!tx_is_typed(x) || tx_is_barrier_value(x)) return x;
+    DType dtype = x.expr->type.dtype;
+    if (tx_is_float(dtype) || tx_dtype_bytes(dtype) >= 4) return x;
+    return tx_result_value(tx_convert(&el->b, DT_I32, x.expr), 1, &x);
 }
 
-/* Reduces a tile by `reduction`, and any other collection by `op`, starting from `first`. */
-static Value reduce(Elaborator *el, Op reduction, Op op, Value first, const Value *arguments) {
-    if (tx_is_typed(arguments[0]) || tx_is_given(arguments[1]))
-        return tx_apply_op(el, reduction, arguments);
-    return combine(el, op, first, tx_collect(el, arguments[0]));
+/* Python keeps the first of two, unless the second beats it. Only a NaN, the sign of a zero or the
+ * kind of a number can tell that from `minimum` and `maximum`. */
+static Value better_of(Elaborator *el, Op op, Value first, Value second) {
+    Value both[] = {first, second};
+    Value better = tx_elementwise(el, op, 2, both);
+    bool is_real = tx_is_typed(better) && tx_is_float(better.expr->type.dtype);
+    if (!tx_is_number(better) && (!is_real || tx_is_tile(better.expr))) return better;
+    first = tx_compute(el, first, NULL);
+    second = tx_compute(el, second, NULL);
+    Value wins = tx_binary(el, op == OP_MAXIMUM ? OPERATOR_GT : OPERATOR_LT, second, first);
+    return tx_elementwise(el, OP_WHERE, 3, (Value[]){wins, second, first});
+}
+
+typedef struct Total {
+    Op op;
+    Value value;
+    Stmt *previous; /* the last statement when it was worked out */
+} Total;
+
+static void add_item(Elaborator *el, Value item, void *state) {
+    Total *total = state;
+    Value so_far = tx_preserve(el, total->value, total->previous);
+    /* A long list must not become one deep expression. */
+    if (tx_is_typed(so_far) && so_far.expr->depth > TX_MAX_EXPR_DEPTH / 4)
+        so_far = tx_compute(el, so_far, NULL);
+    if (total->op == OP_ADD)
+        total->value = tx_elementwise(el, OP_ADD, 2, (Value[]){so_far, addend(el, item)});
+    else
+        total->value = so_far.kind == VALUE_ABSENT ? item : better_of(el, total->op, so_far, item);
+    total->previous = el->b.block->last;
+}
+
+/* Each item is taken in before the next is made, which may overwrite it. */
+static Value combine(Elaborator *el, Op op, Value first, Value iterable) {
+    Total total = {op, first, el->b.block->last};
+    tx_iterate_counted(el, iterable, (Consumer){.take = add_item, .state = &total}, NULL);
+    return tx_preserve(el, total.value, total.previous);
+}
+
+/* Whether the arguments of `sum` or one of its kin ask for the reduction of a tile. */
+static bool reduces_tile(Value x, Value axis) {
+    return tx_is_typed(x) || tx_is_given(axis);
 }
 
 static Value extreme(Elaborator *el, Op reduction, Op op, const Value *arguments) {
     const char *name = tx_op_info(reduction)->spelling;
     ValueList items = tx_items(el, arguments[0]);
-    Value result = TX_ABSENT;
-    if (items.count == 1) {
-        result = reduce(el, reduction, op, TX_ABSENT, (Value[]){items.at[0], arguments[1]});
-    } else {
-        for (int i = 0; i < items.count; i++)
-            if (tx_is_tile_value(items.at[i]) || tx_is_given(arguments[1]))
-                FAIL(
-                    el,
-                    "`%s` takes several scalars, or one tile and `axis=`; to compare tiles element "
-                    "by element, use %s(a, b)",
-                    name, tx_op_info(op)->spelling);
-        result = combine(el, op, TX_ABSENT, items);
-    }
+    if (items.count == 1 && reduces_tile(items.at[0], arguments[1]))
+        return tx_apply_op(el, reduction, (Value[]){items.at[0], arguments[1]});
+    for (int i = 0; i < items.count; i++)
+        if (tx_is_tile_value(items.at[i]) || tx_is_given(arguments[1]))
+            FAIL(el,
+                 "`%s` takes several scalars, or one tile and `axis=`; to compare tiles element by "
+                 "element, use %s(a, b)",
+                 name, tx_op_info(op)->spelling);
+    Value result = combine(el, op, TX_ABSENT, items.count == 1 ? items.at[0] : arguments[0]);
     if (result.kind == VALUE_ABSENT) FAIL(el, "`%s` needs at least one value", name);
     return result;
 }
@@ -146,20 +176,19 @@ static Value call_max(Elaborator *el, const Value *arguments) {
 }
 
 static Value call_sum(Elaborator *el, const Value *arguments) {
-    Value x = arguments[0];
-    if (tx_is_tile_value(x) && x.expr->type.dtype == DT_BOOL)
-        x = tx_expr_value(tx_convert(&el->b, DT_I32, x.expr));
-    Value total = reduce(el, OP_REDUCE_SUM, OP_ADD, TX_ABSENT, (Value[]){x, arguments[1]});
-    return total.kind == VALUE_ABSENT ? tx_int_value(0) : total;
+    if (reduces_tile(arguments[0], arguments[1]))
+        return tx_apply_op(el, OP_REDUCE_SUM, (Value[]){addend(el, arguments[0]), arguments[1]});
+    return combine(el, OP_ADD, tx_int_value(0), arguments[0]);
 }
 
 static Value call_any(Elaborator *el, const Value *arguments) {
-    return reduce(el, OP_REDUCE_ANY, OP_OR, tx_bool_value(false), arguments);
+    if (reduces_tile(arguments[0], arguments[1])) return tx_apply_op(el, OP_REDUCE_ANY, arguments);
+    return tx_search(el, arguments[0], true, TX_ABSENT);
 }
 
 static Value call_all(Elaborator *el, const Value *arguments) {
-    if (!tx_is_typed(arguments[0]))
-        return reduce(el, OP_REDUCE_ANY, OP_AND, tx_bool_value(true), arguments);
+    if (!reduces_tile(arguments[0], arguments[1]))
+        return tx_negation(el, tx_search(el, arguments[0], false, TX_ABSENT));
     Value fails = tx_unary(el, OPERATOR_INVERT, arguments[0]);
     return tx_unary(el, OPERATOR_INVERT, call_any(el, (Value[]){fails, arguments[1]}));
 }

@@ -136,6 +136,36 @@ static Value call_full(Elaborator *el, const Value *arguments) {
     return tile;
 }
 
+/* Whether the tile is a view, perhaps converted, so that it has zeros past the view's edges. */
+static bool keeps_zeros(const Expr *tile) {
+    while (tile->op == OP_CONVERT || tile->op == OP_BITCAST) tile = tile->args[0];
+    return tile->op == OP_VIEW;
+}
+
+/* The `fill` to give a copy of `source`. A tile that has been computed has lost its edges: what
+ * lay past them was read as zeros already. */
+static Value checked_fill(Elaborator *el, Value source, Value fill) {
+    if (!tx_is_given(fill) || !tx_is_tile_value(source)) return fill;
+    bool is_zero =
+        fill.bits == 0 && (fill.kind == VALUE_INT || fill.kind == VALUE_BOOL ||
+                           (fill.kind == VALUE_FLOAT && tx_is_float(source.expr->type.dtype)));
+    if (is_zero && keeps_zeros(source.expr)) return TX_ABSENT;
+    const View *view = source.expr->op == OP_VIEW ? source.expr->view : NULL;
+    bool is_fragment = view && view->buffer->space == SPACE_FRAGMENT;
+    if (!view || (is_fragment && (tx_view_is_whole(view) || tx_is_copy(el, view->buffer))))
+        FAIL(el, "`fill` stands for the elements past a view's edges, but this tile has been "
+                 "computed, loaded or chosen already, and has none; give `fill` where the view "
+                 "itself is read, as in f32(load(view, fill=...))");
+    return fill;
+}
+
+static Value call_copy(Elaborator *el, const Value *arguments) {
+    Value fill = checked_fill(el, arguments[COPY_SRC], arguments[COPY_FILL]);
+    return tx_apply_op(
+        el, OP_COPY,
+        (Value[]){arguments[COPY_DST], arguments[COPY_SRC], fill, arguments[COPY_DISPATCH]});
+}
+
 static Value call_load(Elaborator *el, const Value *arguments) {
     Value source = arguments[0];
     if (!tx_is_tile_value(source) || tx_is_barrier_value(source))
@@ -143,9 +173,7 @@ static Value call_load(Elaborator *el, const Value *arguments) {
                         source);
     check_tile(el, source.expr->type, "what `load` reads");
     Value tile = declare(el, SPACE_FRAGMENT, source.expr->type, arguments[2]);
-    Value fill = arguments[1];
-    if (fill.kind == VALUE_INT && fill.bits == 0) fill = TX_ABSENT;
-    tx_apply_op(el, OP_COPY, (Value[]){tile, source, fill, TX_ABSENT});
+    call_copy(el, (Value[]){tile, source, arguments[1], TX_ABSENT});
     return tile;
 }
 
@@ -166,7 +194,7 @@ static Value call_bitcast(Elaborator *el, const Value *arguments) {
     if (tx_dtype_bytes(e->type.dtype) != bytes)
         FAIL(el, "bitcast needs number types of one width, not %s and %s", tx_dtype_name(dtype),
              tx_dtype_name(e->type.dtype));
-    return tx_expr_value(tx_bitcast(&el->b, dtype, e));
+    return tx_result_value(tx_bitcast(&el->b, dtype, e), 1, &v);
 }
 
 const Builtin tx_tile_builtins[] = {
@@ -178,6 +206,7 @@ const Builtin tx_tile_builtins[] = {
     {"workspace", "type * zeroed restored", 1, call_workspace},
     {"full", "type value layout", 2, call_full},
     {"load", "view fill layout", 1, call_load},
+    {"copy", "dst src fill dispatch", 2, call_copy},
     {"arange", "n", 1, call_arange},
     {"bitcast", "type x", 2, call_bitcast},
     {0},

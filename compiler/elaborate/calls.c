@@ -130,7 +130,10 @@ Value tx_call_value(Elaborator *el, Value callee, ArgumentList arguments) {
     case VALUE_CLASS: return tx_construct(el, callee.object, arguments);
     case VALUE_BUILTIN: return tx_call_builtin(el, callee.builtin, arguments);
     case VALUE_OP: return tx_call_op(el, callee.op, arguments);
-    case VALUE_DTYPE: return tx_call_dtype(el, callee.dtype, arguments);
+    case VALUE_DTYPE: {
+        Value v = tx_call_dtype(el, callee.dtype, arguments);
+        return tx_is_typed(v) ? tx_result_value(v.expr, 1, &arguments.at[0].value) : v;
+    }
     case VALUE_LAYOUT_NAME: return tx_call_layout_name(el, callee.named, arguments);
     default: FAIL(el, "%s cannot be called", tx_describe(el, callee));
     }

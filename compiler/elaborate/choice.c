@@ -35,9 +35,13 @@ static bool is_harmless(Expr *e, bool may_clamp) {
     return inspection.is_harmless;
 }
 
+bool tx_is_harmless(const Stmt *s) {
+    return s->kind == STMT_LET && is_harmless(s->value, false);
+}
+
 static bool may_always_run(const Block *block, Value v) {
     for (const Stmt *s = block->first; s; s = s->next)
-        if (s->kind != STMT_LET || !is_harmless(s->value, false)) return false;
+        if (!tx_is_harmless(s)) return false;
     return tx_is_number(v) || (tx_is_typed(v) && is_harmless(v.expr, true));
 }
 
@@ -48,21 +52,52 @@ static Expr *clamp_divisor(void *context, Builder *b, Expr *e) {
     return TX_OP(b, e->op, e->args[0], tx_op_k(b, OP_MAXIMUM, e->args[1], 1));
 }
 
-static bool stays_untyped(Value v) {
-    return tx_is_number(v) || (v.untyped && is_harmless(v.expr, false));
+static bool are_untyped(Value first, Value second) {
+    return tx_adapts(first) && tx_adapts(second) &&
+           tx_common_dtype(2, (Value[]){first, second}) != DT_BOOL;
 }
 
 static Value select_value(Elaborator *el, Expr *condition, Value first, Value second) {
     Builder *b = &el->b;
     DType dtype = tx_common_dtype(2, (Value[]){first, second});
-    if (dtype != DT_BOOL && stays_untyped(first) && stays_untyped(second))
-        return tx_untyped_choice(el, condition, first, second);
     Expr *x = tx_rewrite(b, tx_operand(el, first, dtype), clamp_divisor, NULL);
     Expr *y = tx_rewrite(b, tx_operand(el, second, dtype), clamp_divisor, NULL);
     bool is_logic = x->type.dtype == DT_BOOL && y->type.dtype == DT_BOOL;
     if (is_logic && tx_is_value(y, 0)) return tx_expr_value(tx_and(b, condition, x));
     if (is_logic && tx_is_value(x, 1)) return tx_expr_value(TX_OP(b, OP_OR, condition, y));
     return tx_expr_value(TX_OP(b, OP_WHERE, condition, x, y));
+}
+
+/* The same choice between numbers, with `change` applied to each of its conditions. */
+static Value change_conditions(Elaborator *el, Value v,
+                               Expr *(*change)(Builder *head, Builder *arm, Expr *condition),
+                               Builder *head, Builder *arm) {
+    if (!v.untyped) return v;
+    UntypedChoice choice = el->untyped_choices.at[v.untyped - 1];
+    Expr *condition = change(head, arm, choice.condition);
+    tx_descend(el);
+    Value first = change_conditions(el, choice.first, change, head, arm);
+    Value second = change_conditions(el, choice.second, change, head, arm);
+    tx_ascend(el);
+    return tx_untyped_choice(el, condition, first, second);
+}
+
+static Expr *clamp_condition(Builder *head, Builder *arm, Expr *condition) {
+    (void)arm;
+    return tx_rewrite(head, condition, clamp_divisor, NULL);
+}
+
+/* Computes the condition in its arm, into storage that outlives the arm. */
+static Expr *keep_condition(Builder *head, Builder *arm, Expr *condition) {
+    if (!tx_is_tile(condition)) {
+        Var *kept = tx_variable(head, "condition", tx_bool(head, false));
+        tx_set(arm, kept, condition);
+        return tx_ref(head, kept);
+    }
+    Expr *kept = tx_whole(head, tx_declare(head, "condition", SPACE_FRAGMENT, condition->type));
+    TX_EMIT(head, OP_ASSIGN, kept, tx_bool(head, false));
+    TX_EMIT(arm, OP_ASSIGN, kept, condition);
+    return kept;
 }
 
 static _Noreturn void fail_to_merge(Elaborator *el, Value a, Value b) {
@@ -126,15 +161,25 @@ static Value merge_sequences(Elaborator *el, Builder head, int buffers_before, i
         if (arms[i].value.kind != first.kind ||
             arms[i].value.sequence->items.count != first.sequence->items.count)
             fail_to_merge(el, first, arms[i].value);
+    bool is_shared = false;
+    for (int i = 0; i < count && first.kind == VALUE_LIST; i++) {
+        Sequence *list = arms[i].value.sequence;
+        if (list->changed_at > arms[i].made_at)
+            FAIL(el, "this changes a list that a run-time `return` before it gives; return a copy "
+                     "there, such as `[*items]`");
+        is_shared |= list->is_chosen |= !list->region->is_closed;
+    }
     tx_descend(el);
     for (int item = 0; item < first.sequence->items.count; item++) {
         for (int i = 0; i < count; i++)
-            parts[i] = (Arm){arms[i].value.sequence->items.at[item], arms[i].at};
+            parts[i] = (Arm){arms[i].value.sequence->items.at[item], arms[i].at, arms[i].made_at};
         Value part = tx_merge(el, head, buffers_before, count, parts);
         VEC_PUSH(el->job, &merged, part);
     }
     tx_ascend(el);
-    return tx_sequence_value(el, first.kind, merged);
+    Value result = tx_sequence_value(el, first.kind, merged);
+    result.sequence->is_chosen = is_shared;
+    return result;
 }
 
 /* Whether the value is as good after the choice as it was inside. */
@@ -177,14 +222,25 @@ Value tx_end_choice(Elaborator *el, const Choice *choice, Value second) {
     Kernel *kernel = el->b.kernel;
     Value first = choice->first;
     bool is_between_views = is_tile_view(first) && is_tile_view(second);
-    if (!is_between_views && may_always_run(&branch->body, first) &&
-        may_always_run(&branch->orelse, second)) {
+    Builder head = tx_build_before(kernel, branch);
+    Arm arms[] = {{first, tx_build_inside(kernel, branch), el->steps},
+                  {second, tx_build_else(kernel, branch), el->steps}};
+    bool is_flat = !is_between_views && may_always_run(&branch->body, first) &&
+                   may_always_run(&branch->orelse, second);
+    if (is_flat) {
         tx_move_all(&el->b, &branch->body);
         tx_move_all(&el->b, &branch->orelse);
         tx_remove(branch);
-        return select_value(el, branch->value, first, second);
     }
-    Arm arms[] = {{first, tx_build_inside(kernel, branch)},
-                  {second, tx_build_else(kernel, branch)}};
-    return tx_merge(el, tx_build_before(kernel, branch), choice->buffers_before, 2, arms);
+    /* Whether the IF goes depends on ranges, so the result's type must not depend on that. */
+    if (are_untyped(first, second)) {
+        Expr *condition = branch->value;
+        if (!is_flat) branch->value = condition = tx_let(&head, NULL, condition);
+        for (int i = 0; i < TX_COUNT(arms); i++)
+            arms[i].value = change_conditions(
+                el, arms[i].value, is_flat ? clamp_condition : keep_condition, &head, &arms[i].at);
+        return tx_untyped_choice(el, condition, arms[0].value, arms[1].value);
+    }
+    if (is_flat) return select_value(el, branch->value, first, second);
+    return tx_merge(el, head, choice->buffers_before, 2, arms);
 }

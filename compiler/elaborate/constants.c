@@ -64,7 +64,22 @@ static Value fold_integers(Elaborator *el, Op op, Wide x, Wide y) {
 
 static double real_mod(double x, double y) {
     double rest = fmod(x, y);
-    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+    return rest == 0 ? copysign(0, y) : (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+static double real_floor_div(double x, double y) {
+    double rest = fmod(x, y);
+    double quotient = round((x - rest) / y) - (rest != 0 && (rest < 0) != (y < 0));
+    return quotient == 0 ? copysign(0, x / y) : quotient;
+}
+
+static bool is_whole(Value number) {
+    double x = tx_real_of(number);
+    return x == floor(x) && fabs(x) <= 0x1p64;
+}
+
+static Wide whole_of(Value number) {
+    return number.kind == VALUE_FLOAT ? (Wide)number.real : tx_wide(number);
 }
 
 /* ABSENT for an op that takes no floats, or that only the GPU computes. */
@@ -74,7 +89,7 @@ static Value fold_reals(Op op, double x, double y, double z) {
     case OP_SUB: return tx_float_value(x - y);
     case OP_MUL: return tx_float_value(x * y);
     case OP_DIV: return tx_float_value(x / y);
-    case OP_FLOOR_DIV: return tx_float_value(round((x - real_mod(x, y)) / y));
+    case OP_FLOOR_DIV: return tx_float_value(real_floor_div(x, y));
     case OP_MOD: return tx_float_value(real_mod(x, y));
     case OP_NEG: return tx_float_value(-x);
     case OP_ABS: return tx_float_value(fabs(x));
@@ -110,8 +125,10 @@ Value tx_fold_numbers(Elaborator *el, Op op, const Value *operands) {
     if (divides && tx_real_of(y) == 0) FAIL(el, "division by zero");
 
     Value result = TX_ABSENT;
-    if (x.kind != VALUE_FLOAT && y.kind != VALUE_FLOAT)
-        result = fold_integers(el, op, tx_wide(x), tx_wide(y));
+    /* An integer is compared with a float exactly, not rounded to one. */
+    bool compares_whole = op >= OP_EQ && op <= OP_GE && is_whole(x) && is_whole(y);
+    if (compares_whole || (x.kind != VALUE_FLOAT && y.kind != VALUE_FLOAT))
+        result = fold_integers(el, op, whole_of(x), whole_of(y));
     if (x.kind == VALUE_BOOL && y.kind == VALUE_BOOL &&
         (op == OP_AND || op == OP_OR || op == OP_XOR))
         result.kind = VALUE_BOOL;
@@ -121,6 +138,9 @@ Value tx_fold_numbers(Elaborator *el, Op op, const Value *operands) {
 
 Value tx_fold_power(Elaborator *el, Value base, Value exponent) {
     if (tx_real_of(base) == 0 && tx_real_of(exponent) < 0) FAIL(el, "division by zero");
+    if (tx_real_of(base) < 0 && isfinite(tx_real_of(base)) &&
+        tx_real_of(exponent) > floor(tx_real_of(exponent)))
+        FAIL(el, "a negative number to a fractional power is complex");
     if (base.kind == VALUE_FLOAT || exponent.kind == VALUE_FLOAT || exponent.is_negative)
         return tx_float_value(pow(tx_real_of(base), tx_real_of(exponent)));
     Value result = tx_int_value(1);

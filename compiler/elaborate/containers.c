@@ -1,5 +1,6 @@
 /* containers.c: tuples, lists, dictionaries and strings, all of which exist at compile time alone.
  */
+#include <math.h>
 #include <string.h>
 
 #include "elaborate/builtins.h"
@@ -39,18 +40,66 @@ static Value slice_sequence(Elaborator *el, Value sequence, const Slice *slice) 
     return tx_sequence_value(el, sequence.kind, part);
 }
 
-/* Of two equal keys, the later counts. */
-static const Value *find_key(Elaborator *el, Value dictionary, Value key) {
+/* Appends a text that equal keys, and no others, have in common. */
+static void spell_key(Elaborator *el, Text *text, Value key) {
     if (tx_is_typed(key)) tx_fail_wanting(el, "a key", "known at compile time", key);
-    ValueList items = tx_items(el, dictionary);
-    for (int i = items.count - 2; i >= 0; i -= 2)
+    tx_descend(el);
+    if (key.kind == VALUE_FLOAT && !(key.real == floor(key.real) && fabs(key.real) < 0x1p64)) {
+        tx_append(text, "%a,", key.real);
+    } else if (tx_is_number(key)) {
+        Wide whole = key.kind == VALUE_FLOAT ? (Wide)key.real : tx_wide(key);
+        tx_append(text, "%c%llu,", whole < 0 ? '-' : '+', (unsigned long long)whole);
+    } else if (key.kind == VALUE_STRING) {
+        tx_append(text, "'%zu'%s", tx_measure_string(el, key.string), key.string);
+    } else if (tx_is_sequence(key)) {
+        ValueList items = tx_items(el, key);
+        tx_append(text, "(%d:%d,", key.kind, items.count);
+        for (int i = 0; i < items.count; i++) spell_key(el, text, items.at[i]);
+    } else {
+        tx_append(text, "?%d,", key.kind); /* tx_values_equal tells these apart */
+    }
+    tx_ascend(el);
+}
+
+static const char *key_text(Elaborator *el, Value key) {
+    Text text = {.job = el->job};
+    spell_key(el, &text, key);
+    return tx_text(&text);
+}
+
+static Value *value_of_key(Elaborator *el, ValueList items, Value key) {
+    for (int i = 0; i < items.count; i += 2)
         if (tx_values_equal(el, items.at[i], key)) return &items.at[i + 1];
     return NULL;
 }
 
+/* Of two equal keys, the first keeps its place and takes the second's value. */
+Value tx_make_dictionary(Elaborator *el, ValueList keys_and_values) {
+    Names *seen = tx_new_names(el, NULL);
+    ValueList items = {0};
+    for (int i = 0; i < keys_and_values.count; i += 2) {
+        Value key = keys_and_values.at[i], v = keys_and_values.at[i + 1];
+        const char *text = key_text(el, key);
+        Value *earlier = tx_find_own(seen, text) ? value_of_key(el, items, key) : NULL;
+        if (earlier) {
+            *earlier = v;
+            continue;
+        }
+        tx_define(el, seen, text, TX_NONE);
+        VEC_PUSH(el->job, &items, key);
+        VEC_PUSH(el->job, &items, v);
+    }
+    return tx_sequence_value(el, VALUE_DICT, items);
+}
+
+const Value *tx_find_key(Elaborator *el, Value dictionary, Value key) {
+    key_text(el, key); /* which refuses what cannot be a key */
+    return value_of_key(el, tx_items(el, dictionary), key);
+}
+
 Value tx_subscript_container(Elaborator *el, Value container, Value index) {
     if (container.kind == VALUE_DICT) {
-        const Value *found = find_key(el, container, index);
+        const Value *found = tx_find_key(el, container, index);
         if (!found) FAIL(el, "this key, %s, is not in the dictionary", tx_describe(el, index));
         return *found;
     }
@@ -63,6 +112,11 @@ static ValueList *items_to_change(Elaborator *el, Value list) {
     if (!tx_is_level_with(el, list.sequence->region))
         FAIL(el, "a list exists at compile time alone, so run-time control flow cannot change one "
                  "that was made outside it; loop with unroll(...), or use a local(...) array");
+    if (list.sequence->is_chosen)
+        FAIL(el, "this list took part in a run-time choice, which gave a copy, so a change would "
+                 "reach only one of the two; change a copy of your own, such as `[*items]`");
+    el->changes++;
+    list.sequence->changed_at = el->steps;
     list.sequence->region = el->at.region;
     return &list.sequence->items;
 }
@@ -101,19 +155,27 @@ Value tx_repeat_items(Elaborator *el, Value sequence, Value times) {
     return tx_sequence_value(el, sequence.kind, all);
 }
 
+void tx_repeat_in_place(Elaborator *el, Value list, Value times) {
+    ValueList all = tx_repeat_items(el, list, times).sequence->items;
+    *items_to_change(el, list) = all;
+}
+
+static void append_to(Elaborator *el, Value item, void *list) {
+    tx_append_item(el, *(Value *)list, item);
+}
+
+void tx_extend_list(Elaborator *el, Value list, Value iterable) {
+    if (iterable.kind == VALUE_LIST) /* perhaps the same one */
+        iterable = tx_sequence_value(el, VALUE_TUPLE, tx_collect(el, iterable));
+    tx_iterate_counted(el, iterable, (Consumer){.take = append_to, .state = &list}, NULL);
+}
+
 Value tx_contains_item(Elaborator *el, Value container, Value item) {
-    if (container.kind == VALUE_DICT) return tx_bool_value(find_key(el, container, item));
+    if (container.kind == VALUE_DICT) return tx_bool_value(tx_find_key(el, container, item));
     if (container.kind == VALUE_STRING)
         return tx_bool_value(strstr(tx_want_string(el, container, "what is searched"),
                                     tx_want_string(el, item, "what is looked for in a string")));
-    ValueList items = tx_collect(el, container);
-    item = tx_compute(el, item, NULL);
-    Value any = tx_bool_value(false);
-    for (int i = 0; i < items.count && (any.kind != VALUE_BOOL || !any.bits); i++) {
-        Value same = tx_truth(el, tx_binary(el, OPERATOR_EQ, item, items.at[i]));
-        any = tx_binary(el, OPERATOR_OR, tx_compute(el, any, NULL), same);
-    }
-    return any;
+    return tx_search(el, container, true, tx_compute(el, item, NULL));
 }
 
 static Value call_append(Elaborator *el, const Value *arguments) {

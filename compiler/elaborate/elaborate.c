@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "elaborate/builtins.h"
+#include "ir/unreachable.h"
 
 /* Code outside any kernel builds its constants in a kernel that is thrown away. */
 static Elaborator *start(Job *job, const Source *source, const ElaborateOptions *options) {
@@ -63,6 +64,7 @@ typedef struct KernelAttempt {
 static void attempt_kernel(void *context) {
     const KernelAttempt *a = context;
     Kernel *kernel = tx_elaborate_kernel(a->el, a->function);
+    tx_drop_unreachable(kernel);
     VEC_PUSH(a->el->job, &a->el->program.kernels, kernel);
 }
 

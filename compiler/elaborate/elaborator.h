@@ -29,12 +29,14 @@ struct Region {
     int64_t opened_at; /* in steps */
     int left_for;      /* the depth of the outermost Exit that control may leave it for, or 0 */
     bool is_guard, is_closed;
+    bool is_unreachable; /* from here on; see decided.c */
 };
 
 /* A value, and the place where it becomes the result of a run-time choice. */
 typedef struct Arm {
     Value value;
     Builder at;
+    int64_t made_at; /* in steps */
 } Arm;
 
 typedef VEC(Arm) ArmList;
@@ -63,6 +65,7 @@ typedef struct Loop {
 typedef struct Consumer {
     void (*take)(Elaborator *el, Value item, void *state);
     void *state;
+    bool needs_count; /* the items must come at compile time, so a `range` is unrolled */
 } Consumer;
 
 typedef struct UntypedChoice {
@@ -105,10 +108,12 @@ struct Elaborator {
     Exit nowhere;
     bool in_kernel;
     VEC(const Buffer *) chosen_copies; /* see tx_merge */
+    VEC(const Buffer *) unnamed_tiles; /* computed so that a view of them could be made */
     VEC(UntypedChoice) untyped_choices;
     VEC(const struct Binding *) seeming_stores; /* see slips.c */
 
     int64_t steps;
+    int64_t changes; /* to lists, attributes and `nonlocal` names */
     size_t bytes_at_start;
     int failures;
     bool is_stopped; /* by a limit: no statement is tried any more */
@@ -204,12 +209,24 @@ bool tx_close_region(Elaborator *el);
 /* Whether the code here runs at most once each time that `region` does, and not in a block of its
  * own: what was bound there may then be bound again. */
 bool tx_is_level_with(const Elaborator *el, const Region *region);
+/* Whether a run-time loop that began inside `region` is under way. */
+bool tx_repeats_within(const Elaborator *el, const Region *region);
 Exit *tx_begin_exit(Elaborator *el);
 /* Returns what was returned to it, or None. */
 Value tx_end_exit(Elaborator *el, Exit *exit);
 /* Inserts at the place that was the end of the current block when `previous` was its last. */
 Builder tx_build_since(Elaborator *el, Stmt *previous);
 Stmt *tx_first_since(const Elaborator *el, Stmt *previous);
+
+/* decided.c */
+
+/* Whether a truth is a compile-time value, and so picks one side unchecked. */
+bool tx_is_settled(Value truth, bool *holds);
+/* Whether the block is under a condition that was decided against it. */
+bool tx_is_ruled_out(const Block *block);
+/* In code that cannot run, these replace what might be refused for its value alone. */
+Value tx_disarm_index(Elaborator *el, Value owner, Value index);
+Value tx_disarm(Elaborator *el, Value integer, int harmless);
 
 /* exits.c */
 
@@ -223,8 +240,8 @@ Expr *tx_operand(Elaborator *el, Value v, DType dtype);
 /* The type that the numbers among these values are to take. */
 DType tx_common_dtype(int count, const Value *values);
 Expr *tx_integer_operand(Elaborator *el, Value v, const char *what);
-Value tx_truth(Elaborator *el, Value v); /* a BOOL, or an EXPR of one bool */
-bool tx_is_known(Value truth, bool *holds);
+Value tx_truth(Elaborator *el, Value v);    /* a BOOL, or an EXPR of one bool */
+bool tx_is_known(Value truth, bool *holds); /* by any means; see also tx_is_settled */
 /* What a name is bound to: a scalar is computed, a tile is put in a fragment, a view stays. */
 Value tx_compute(Elaborator *el, Value v, const char *name);
 /* The same for a scalar that could change; anything else stays. */
@@ -232,6 +249,8 @@ Value tx_capture(Elaborator *el, Value v);
 /* `v` as it was when `previous` was the last statement, whatever was emitted since. */
 Value tx_preserve(Elaborator *el, Value v, Stmt *previous);
 const View *tx_want_view(Elaborator *el, Value v, const char *what);
+/* Whether the compiler made the fragment to hold an expression, or a choice between buffers. */
+bool tx_is_copy(const Elaborator *el, const Buffer *buffer);
 void tx_check_writable(Elaborator *el, const Expr *view);
 void tx_write_view(Elaborator *el, Expr *view, Value v);
 
@@ -243,6 +262,8 @@ typedef struct Choice {
     Value first;
 } Choice;
 
+/* Whether running the statement where Python would not can do no harm. */
+bool tx_is_harmless(const Stmt *s);
 Choice tx_begin_choice(Elaborator *el, Expr *condition);
 void tx_choice_else(Elaborator *el, Choice *choice, Value first);
 Value tx_end_choice(Elaborator *el, const Choice *choice, Value second);
@@ -290,6 +311,10 @@ void tx_set_item(Elaborator *el, Value list, Value index, Value v);
 void tx_append_item(Elaborator *el, Value list, Value v);
 Value tx_concatenate(Elaborator *el, Value x, Value y);
 Value tx_repeat_items(Elaborator *el, Value sequence, Value times);
+void tx_repeat_in_place(Elaborator *el, Value list, Value times);
+void tx_extend_list(Elaborator *el, Value list, Value iterable);
+Value tx_make_dictionary(Elaborator *el, ValueList keys_and_values);
+const Value *tx_find_key(Elaborator *el, Value dictionary, Value key); /* its value, or NULL */
 Value tx_contains_item(Elaborator *el, Value container, Value item);
 
 /* calls.c */
@@ -318,6 +343,8 @@ Value tx_call_value(Elaborator *el, Value callee, ArgumentList arguments);
 
 /* functions.c */
 
+/* The names that a function, a class or a comprehension sees around it if it is written here. */
+Names *tx_enclosing_names(const Elaborator *el);
 Value tx_make_function(Elaborator *el, const Node *definition);
 Value tx_make_class(Elaborator *el, const Node *definition);
 Value tx_call_function(Elaborator *el, const Function *function, ArgumentList arguments);
@@ -326,6 +353,7 @@ Value tx_construct(Elaborator *el, const Object *type, ArgumentList arguments);
 Value tx_run_body(Elaborator *el, Context context, const Node *definition);
 void tx_run_generator(Elaborator *el, const Generator *generator, Consumer consumer);
 void tx_yield(Elaborator *el, Value item);
+void tx_yield_from(Elaborator *el, Value iterable);
 
 /* statements.c and assignments.c */
 
@@ -343,9 +371,38 @@ void tx_assign_new(Elaborator *el, const Node *target, Value v, int vars_before)
 void tx_exec_for(Elaborator *el, const Node *node);
 void tx_exec_while(Elaborator *el, const Node *node);
 void tx_exec_loop_jump(Elaborator *el, StmtKind kind);
+/* Emits the loop over a `range`, with an empty body. */
+Stmt *tx_emit_range_loop(Elaborator *el, const Range *range);
+
+/* iteration.c */
+
 void tx_iterate(Elaborator *el, Value iterable, Consumer consumer);
+/* Gives one item, and returns whether the loop goes on. */
+bool tx_give(Elaborator *el, Consumer consumer, Value item);
+/* Iterates at compile time, or fails. The consumer may end it by jumping to `*end`. */
+void tx_iterate_counted(Elaborator *el, Value iterable, Consumer consumer, Exit **end);
 /* The items of anything that can be iterated at compile time. */
 ValueList tx_collect(Elaborator *el, Value iterable);
+/* Of a range whose bounds are known at compile time. False past its end. */
+bool tx_range_item(Elaborator *el, const Range *range, int64_t index, Value *item);
+_Noreturn void tx_fail_to_count(Elaborator *el);
+
+/* iterators.c */
+
+Value tx_make_iterator(Elaborator *el, Iterator fields);
+const char *tx_iterator_name(const Iterator *iterator);
+void tx_use_iterator(Elaborator *el, Iterator *iterator); /* fails the second time */
+/* Uses `reversed(range(...))` up, and gives the range that it comes to. Anything else stays. */
+Value tx_unwrap_range(Elaborator *el, Value iterable);
+void tx_run_iterator(Elaborator *el, Iterator *iterator, Consumer consumer);
+
+/* comprehensions.c */
+
+Value tx_eval_comprehension(Elaborator *el, const Node *node); /* or a generator expression */
+void tx_run_clauses(Elaborator *el, const Iterator *expression, Consumer consumer);
+/* Whether any item has the truth `wanted`, or equals `sought` unless that is ABSENT. No item after
+ * the first such is evaluated. */
+Value tx_search(Elaborator *el, Value iterable, bool wanted, Value sought);
 
 /* layouts.c */
 

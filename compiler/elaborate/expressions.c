@@ -19,43 +19,11 @@ static OUT_OF_LINE Value eval_dictionary(Elaborator *el, const Node *node) {
     ValueList items = {0};
     for (int i = 0; i < node->items.count; i++) {
         Value key = tx_eval(el, node->items.at[i]->left);
-        if (tx_is_typed(key)) tx_fail_wanting(el, "a key", "known at compile time", key);
         Value v = tx_compute(el, tx_eval(el, node->items.at[i]->right), NULL);
         VEC_PUSH(el->job, &items, key);
         VEC_PUSH(el->job, &items, v);
     }
-    return tx_sequence_value(el, VALUE_DICT, items);
-}
-
-static void run_clauses(Elaborator *el, const Node *node, int first, ValueList *results) {
-    if (first == node->items.count) {
-        Value v = tx_compute(el, tx_eval(el, node->value), NULL);
-        VEC_PUSH(el->job, results, v);
-        return;
-    }
-    const Node *clause = node->items.at[first];
-    tx_descend(el);
-    if (clause->kind == NODE_IF) {
-        Value condition = tx_eval_condition(el, clause->value);
-        if (tx_want_bool(el, condition, "the condition of a comprehension"))
-            run_clauses(el, node, first + 1, results);
-    } else {
-        ValueList items = tx_collect(el, tx_eval(el, clause->value));
-        Names *outer = el->at.context.names;
-        for (int i = 0; i < items.count; i++) {
-            el->at.context.names = tx_new_names(el, outer);
-            tx_assign(el, clause->left, items.at[i], BIND_TARGET);
-            run_clauses(el, node, first + 1, results);
-        }
-        el->at.context.names = outer;
-    }
-    tx_ascend(el);
-}
-
-static OUT_OF_LINE Value eval_comprehension(Elaborator *el, const Node *node) {
-    ValueList results = {0};
-    run_clauses(el, node, 0, &results);
-    return tx_sequence_value(el, VALUE_LIST, results);
+    return tx_make_dictionary(el, items);
 }
 
 /* Evaluates `right`, and keeps what that emits from changing `*left`. */
@@ -81,7 +49,7 @@ static Value eval_comparisons(Elaborator *el, Value x, const Node *node, int fir
     y = tx_compute(el, y, NULL);
     Value truth = tx_truth(el, tx_binary(el, link->op, x, y));
     bool holds = true;
-    bool known = tx_is_known(truth, &holds);
+    bool known = tx_is_settled(truth, &holds);
     if (!holds) return truth;
     Choice choice = known ? (Choice){0} : tx_begin_choice(el, truth.expr);
     tx_descend(el);
@@ -104,7 +72,7 @@ static OUT_OF_LINE Value eval_logic(Elaborator *el, const Node *node, bool as_co
     if (!is_truth_value(x) && !tx_is_tile_value(x)) x = tx_compute(el, x, NULL);
     Value truth = tx_truth(el, x);
     bool holds;
-    if (tx_is_known(truth, &holds)) return holds == is_and ? eval(el, node->right) : x;
+    if (tx_is_settled(truth, &holds)) return holds == is_and ? eval(el, node->right) : x;
 
     if (is_truth_value(x)) x = tx_bool_value(!is_and);
     Choice choice = tx_begin_choice(el, truth.expr);
@@ -115,7 +83,7 @@ static OUT_OF_LINE Value eval_logic(Elaborator *el, const Node *node, bool as_co
 static OUT_OF_LINE Value eval_conditional(Elaborator *el, const Node *node) {
     Value truth = tx_eval_condition(el, node->value);
     bool holds;
-    if (tx_is_known(truth, &holds)) return tx_eval(el, holds ? node->left : node->right);
+    if (tx_is_settled(truth, &holds)) return tx_eval(el, holds ? node->left : node->right);
     Choice choice = tx_begin_choice(el, truth.expr);
     tx_choice_else(el, &choice, tx_eval(el, node->left));
     return tx_end_choice(el, &choice, tx_eval(el, node->right));
@@ -132,6 +100,7 @@ Value tx_eval_subscript_parts(Elaborator *el, const Node *node, Value *index) {
     Stmt *previous = el->b.block->last;
     *index = node->right->kind == NODE_TUPLE ? eval_sequence(el, node->right, true)
                                              : tx_capture(el, tx_eval(el, node->right));
+    *index = tx_disarm_index(el, v, *index);
     return tx_preserve(el, v, previous);
 }
 
@@ -157,7 +126,8 @@ static Value eval_node(Elaborator *el, const Node *node) {
     case NODE_TUPLE:
     case NODE_LIST: return eval_sequence(el, node, false);
     case NODE_DICT: return eval_dictionary(el, node);
-    case NODE_COMPREHENSION: return eval_comprehension(el, node);
+    case NODE_COMPREHENSION:
+    case NODE_GENERATOR: return tx_eval_comprehension(el, node);
     case NODE_UNARY: return tx_unary(el, node->op, tx_eval(el, node->value));
     case NODE_BINARY: return eval_binary(el, node);
     case NODE_COMPARE: return eval_comparisons(el, tx_eval(el, node->left), node, 0);

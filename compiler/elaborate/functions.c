@@ -50,14 +50,18 @@ static bool is_kernel(Elaborator *el, const Node *definition) {
     return true;
 }
 
+Names *tx_enclosing_names(const Elaborator *el) {
+    Names *names = el->at.context.names;
+    return names->is_class ? names->outer : names;
+}
+
 Value tx_make_function(Elaborator *el, const Node *definition) {
     NodeList parameters = definition->items;
     check_parameters(el, parameters);
     Function *function = NEW(el->job, Function);
-    Names *names = el->at.context.names;
     *function = (Function){.name = definition->text,
                            .definition = definition,
-                           .outer = names->is_class ? names->outer : names,
+                           .outer = tx_enclosing_names(el),
                            .defaults = NEW_ARRAY(el->job, Value, parameters.count),
                            .is_kernel = is_kernel(el, definition)};
     /* A kernel's defaults wait for -D, and may use the constants before them. */
@@ -78,7 +82,8 @@ Value tx_make_class(Elaborator *el, const Node *definition) {
     if (definition->items.count > 0) FAIL(el, "Python's inheritance is not in the language");
     Context outer = el->at.context;
     Object *type = NEW(el->job, Object);
-    *type = (Object){definition->text, tx_new_names(el, outer.names), NULL};
+    *type =
+        (Object){.name = definition->text, .attributes = tx_new_names(el, tx_enclosing_names(el))};
     type->attributes->is_class = true;
     el->at.context = (Context){.names = type->attributes, .caller = outer.caller};
     tx_exec_block(el, definition->body);
@@ -169,13 +174,13 @@ Value tx_call_function(Elaborator *el, const Function *function, ArgumentList ar
 
 Value tx_construct(Elaborator *el, const Object *type, ArgumentList arguments) {
     Object *object = NEW(el->job, Object);
-    *object = (Object){type->name, tx_new_names(el, NULL), type};
+    *object = (Object){type->name, tx_new_names(el, NULL), type, el->at.region};
     Value self = {VALUE_OBJECT, .object = object};
     Binding *initializer = tx_find_own(type->attributes, "__init__");
     if (initializer) {
         Value function = tx_read_binding(el, initializer);
-        if (function.kind != VALUE_FUNCTION)
-            tx_fail_wanting(el, "`__init__`", "a method", function);
+        if (function.kind != VALUE_FUNCTION || function.function->definition->yields)
+            tx_fail_wanting(el, "`__init__`", "a method that does not yield", function);
         Function *renamed = NEW(el->job, Function);
         *renamed = *function.function;
         renamed->name = type->name;
@@ -200,4 +205,13 @@ void tx_yield(Elaborator *el, Value item) {
     el->at.context = inner.yielding->context;
     inner.yielding->consumer.take(el, item, inner.yielding->consumer.state);
     el->at.context = inner;
+}
+
+static void pass_on(Elaborator *el, Value item, void *state) {
+    (void)state;
+    tx_yield(el, item);
+}
+
+void tx_yield_from(Elaborator *el, Value iterable) {
+    tx_iterate(el, iterable, (Consumer){.take = pass_on});
 }

@@ -4,137 +4,13 @@
 #include "elaborate/elaborator.h"
 #include "ir/walk.h"
 
-static bool is_fixed(Value bound) {
-    return tx_is_number(bound) || bound.expr->op == OP_CONST;
-}
-
-static bool has_fixed_bounds(const Range *range) {
-    return is_fixed(range->start) && is_fixed(range->stop) && is_fixed(range->step);
-}
-
-static OUT_OF_LINE Stmt *emit_for(Elaborator *el, const Range *range) {
+Stmt *tx_emit_range_loop(Elaborator *el, const Range *range) {
     DType dtype = tx_common_dtype(3, (Value[]){range->start, range->stop, range->step});
     if (dtype == DT_BOOL) dtype = DT_I32;
     Stmt *s = tx_for(&el->b, NULL, tx_operand(el, range->start, dtype),
                      tx_operand(el, range->stop, dtype), tx_operand(el, range->step, dtype));
     s->stages = range->stages;
     return s;
-}
-
-static Value index_of(Elaborator *el, const Stmt *loop) {
-    return tx_expr_value(tx_ref(&el->b, loop->var));
-}
-
-/* Gives one item, and returns whether the loop goes on. */
-static bool give(Elaborator *el, Consumer consumer, Value item) {
-    int failures = el->failures;
-    tx_spend(el, 1);
-    consumer.take(el, item, consumer.state);
-    if (el->failures > failures) tx_abandon(el->job);
-    return !el->jump;
-}
-
-static void unroll(Elaborator *el, const Range *range, Consumer consumer) {
-    Wide at = tx_want_integer(el, range->start, "the start of `unroll`", INT64_MIN, INT64_MAX);
-    int64_t stop = tx_want_integer(el, range->stop, "the end of `unroll`", INT64_MIN, INT64_MAX);
-    int64_t step = tx_want_integer(el, range->step, "the step of `unroll`", INT64_MIN, INT64_MAX);
-    while ((step > 0 ? at < stop : at > stop) && give(el, consumer, tx_int_value((int64_t)at)))
-        at += step;
-}
-
-typedef struct Counter {
-    Consumer consumer;
-    Value next; /* a number, or a variable where the items come at run time */
-} Counter;
-
-static void count_item(Elaborator *el, Value item, void *state) {
-    Counter *counter = state;
-    Value number = counter->next;
-    if (number.kind == VALUE_VARIABLE) {
-        Expr *now = tx_let(&el->b, NULL, tx_ref(&el->b, number.var));
-        tx_set(&el->b, number.var, tx_op_k(&el->b, OP_ADD, now, 1));
-        number = tx_expr_value(now);
-    } else {
-        counter->next = tx_compute(el, tx_binary(el, OPERATOR_ADD, number, tx_int_value(1)), NULL);
-    }
-    Value pair = tx_pair_value(el, VALUE_TUPLE, number, tx_compute(el, item, NULL));
-    counter->consumer.take(el, pair, counter->consumer.state);
-}
-
-static OUT_OF_LINE void enumerate(Elaborator *el, ValueList parts, Consumer consumer) {
-    Value inner = parts.at[0];
-    Counter counter = {consumer, parts.at[1]};
-    if (!tx_is_sequence(inner) && !(inner.kind == VALUE_RANGE && inner.range->is_unrolled))
-        counter.next = (Value){
-            VALUE_VARIABLE,
-            .var = tx_variable(&el->b, "count", tx_integer_operand(el, parts.at[1], "`start`"))};
-    tx_iterate(el, inner, (Consumer){count_item, &counter});
-}
-
-static void iterate_items(Elaborator *el, Value container, Consumer consumer) {
-    int stride = container.kind == VALUE_DICT ? 2 : 1;
-    for (int i = 0; i < tx_items(el, container).count; i += stride)
-        if (!give(el, consumer, container.sequence->items.at[i])) break;
-}
-
-void tx_iterate(Elaborator *el, Value iterable, Consumer consumer) {
-    tx_descend(el);
-    if (tx_is_sequence(iterable) || iterable.kind == VALUE_DICT) {
-        iterate_items(el, iterable, consumer);
-    } else if (iterable.kind == VALUE_RANGE && iterable.range->is_unrolled) {
-        unroll(el, iterable.range, consumer);
-    } else if (iterable.kind == VALUE_RANGE) {
-        Stmt *loop = emit_for(el, iterable.range);
-        tx_open_region(el, &loop->body);
-        give(el, consumer, index_of(el, loop));
-        tx_close_region(el);
-    } else if (iterable.kind == VALUE_GENERATOR) {
-        tx_run_generator(el, iterable.generator, consumer);
-    } else if (iterable.kind == VALUE_ENUMERATION) {
-        enumerate(el, iterable.sequence->items, consumer);
-    } else if (iterable.kind == VALUE_OBJECT) {
-        Value method = tx_attribute(el, iterable, "__iter__");
-        tx_iterate(el, tx_call_value(el, method, (ArgumentList){0}), consumer);
-    } else {
-        FAIL(el, "cannot loop over or unpack %s%s", tx_describe(el, iterable),
-             tx_is_tile_value(iterable) ? "; loop over its indices" : "");
-    }
-    tx_ascend(el);
-}
-
-typedef struct Collector {
-    ValueList items;
-    const Region *region;
-} Collector;
-
-static _Noreturn void fail_to_collect(Elaborator *el) {
-    FAIL(el, "a comprehension or a list over run-time values is not in the language: the number of "
-             "items must be known at compile time; use a `for` statement, or a tile op");
-}
-
-static void collect_item(Elaborator *el, Value item, void *state) {
-    Collector *collector = state;
-    if (el->at.region != collector->region) fail_to_collect(el);
-    VEC_PUSH(el->job, &collector->items, tx_compute(el, item, NULL));
-}
-
-ValueList tx_collect(Elaborator *el, Value iterable) {
-    Collector collector = {.region = el->at.region};
-    if (iterable.kind == VALUE_RANGE) {
-        if (!has_fixed_bounds(iterable.range)) fail_to_collect(el);
-        unroll(el, iterable.range, (Consumer){collect_item, &collector});
-    } else if (iterable.kind == VALUE_ENUMERATION) {
-        const Value *parts = iterable.sequence->items.at;
-        tx_descend(el);
-        Value inner = tx_sequence_value(el, VALUE_TUPLE, tx_collect(el, parts[0]));
-        tx_ascend(el);
-        enumerate(el, (ValueList){(Value[]){inner, parts[1]}, 2, 2},
-                  (Consumer){collect_item, &collector});
-    } else {
-        tx_iterate(el, iterable, (Consumer){collect_item, &collector});
-    }
-    el->jump = NULL;
-    return collector.items;
 }
 
 static Loop *begin_loop(Elaborator *el, Stmt *s) {
@@ -173,17 +49,17 @@ static void take_item(Elaborator *el, Value item, void *state) {
 }
 
 void tx_exec_for(Elaborator *el, const Node *node) {
-    Value iterable = tx_eval(el, node->value);
+    Value iterable = tx_unwrap_range(el, tx_eval(el, node->value));
     Pass pass = {node, el->b.kernel->var_count};
     if (iterable.kind != VALUE_RANGE || iterable.range->is_unrolled) {
         Loop *loop = begin_loop(el, NULL);
-        tx_iterate(el, iterable, (Consumer){take_item, &pass});
+        tx_iterate(el, iterable, (Consumer){.take = take_item, .state = &pass});
         end_loop(el, loop);
         return;
     }
-    Loop *loop = begin_loop(el, emit_for(el, iterable.range));
+    Loop *loop = begin_loop(el, tx_emit_range_loop(el, iterable.range));
     tx_open_region(el, &loop->stmt->body);
-    tx_assign_new(el, node->left, index_of(el, loop->stmt), pass.vars_before);
+    tx_assign_new(el, node->left, tx_expr_value(tx_ref(&el->b, loop->stmt->var)), pass.vars_before);
     tx_exec_block(el, node->body);
     tx_close_region(el);
     end_loop(el, loop);
@@ -197,7 +73,7 @@ static OUT_OF_LINE Stmt *try_while(Elaborator *el, const Node *test, bool *holds
     tx_open_region(el, &s->body);
     Value truth = tx_eval_condition(el, test);
     bool is_literal = test->kind == NODE_BOOL || test->kind == NODE_INTEGER;
-    bool is_known = tx_is_known(truth, holds);
+    bool is_known = tx_is_settled(truth, holds);
     if (is_known && (!*holds || (truth.kind == VALUE_BOOL && !is_literal))) {
         tx_close_region(el);
         tx_move_all(b, &s->body);
@@ -211,6 +87,7 @@ static OUT_OF_LINE Stmt *try_while(Elaborator *el, const Node *test, bool *holds
         Builder leave = tx_build_if(b, tx_not(b, truth.expr));
         tx_jump(&leave, STMT_BREAK);
     }
+    el->at.region->is_unreachable |= !is_known && tx_is_value(truth.expr, false);
     *holds = is_known;
     return s;
 }

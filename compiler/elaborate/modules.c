@@ -15,7 +15,8 @@ typedef struct Module {
 
 static Module *new_module(Elaborator *el, const char *name, const char *path) {
     Module *module = NEW(el->job, Module);
-    *module = (Module){{name, tx_new_names(el, el->builtins), NULL}, path, false, true};
+    *module =
+        (Module){{.name = name, .attributes = tx_new_names(el, el->builtins)}, path, false, true};
     VEC_PUSH(el->job, &el->modules, module);
     return module;
 }
@@ -147,7 +148,7 @@ static void bind_dotted(Elaborator *el, const char *dotted, Value module) {
         const Binding *known = tx_find_own(names, part);
         if (!known || known->value.kind != VALUE_MODULE) {
             Object *package = NEW(el->job, Object);
-            *package = (Object){part, tx_new_names(el, NULL), NULL};
+            *package = (Object){.name = part, .attributes = tx_new_names(el, NULL)};
             tx_define(el, names, part, (Value){VALUE_MODULE, .object = package});
         }
         names = tx_find_own(names, part)->value.object->attributes;

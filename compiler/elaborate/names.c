@@ -129,6 +129,7 @@ void tx_bind(Elaborator *el, Names *names, const char *name, Value v, BindMode m
                 "a second `%s`; say `nonlocal %s`, or use a new name",
                 name, name, name);
         binding = binding->outer;
+        el->changes++;
     }
     if (!binding) {
         tx_define(el, names, name, tx_compute(el, v, name));

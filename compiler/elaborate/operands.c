@@ -65,6 +65,7 @@ Value tx_truth(Elaborator *el, Value v) {
     case VALUE_BUILTIN:
     case VALUE_OP:
     case VALUE_METHOD:
+    case VALUE_ITERATOR:
     case VALUE_RANGE: tx_fail_wanting(el, "a condition", "a value", v);
     default: return tx_bool_value(true);
     }
@@ -74,7 +75,7 @@ Value tx_truth(Elaborator *el, Value v) {
              "a condition is one value, not %s: combine tiles with `&`, `|` and `~`, choose with "
              "where(...), or reduce with any(...)",
              tx_describe(el, v));
-    return tx_expr_value(e->type.dtype == DT_BOOL ? e : tx_op_k(&el->b, OP_NE, e, 0));
+    return tx_result_value(e->type.dtype == DT_BOOL ? e : tx_op_k(&el->b, OP_NE, e, 0), 1, &v);
 }
 
 bool tx_is_known(Value truth, bool *holds) {
@@ -93,7 +94,7 @@ static Value compute_at(Builder *b, Expr *e, const char *name) {
 /* Whether the value is something to compute or to read, rather than a reference or a constant. */
 static bool is_pending(Value v) {
     if (v.kind == VALUE_VIEW) return !tx_is_tile(v.expr) && !tx_is_barrier_value(v);
-    return v.kind == VALUE_EXPR;
+    return v.kind == VALUE_EXPR && !v.is_literal;
 }
 
 Value tx_compute(Elaborator *el, Value v, const char *name) {
@@ -146,9 +147,20 @@ Value tx_preserve(Elaborator *el, Value v, Stmt *previous) {
 }
 
 const View *tx_want_view(Elaborator *el, Value v, const char *what) {
-    if (v.kind == VALUE_EXPR && tx_is_tile(v.expr)) v = tx_compute(el, v, NULL);
+    if (v.kind == VALUE_EXPR && tx_is_tile(v.expr)) {
+        v = tx_compute(el, v, NULL);
+        VEC_PUSH(el->job, &el->unnamed_tiles, v.expr->view->buffer);
+    }
     if (v.kind != VALUE_VIEW) tx_fail_wanting(el, what, "a buffer or a view of one", v);
     return v.expr->view;
+}
+
+bool tx_is_copy(const Elaborator *el, const Buffer *buffer) {
+    for (int i = 0; i < el->chosen_copies.count; i++)
+        if (el->chosen_copies.at[i] == buffer) return true;
+    for (int i = 0; i < el->unnamed_tiles.count; i++)
+        if (el->unnamed_tiles.at[i] == buffer) return true;
+    return false;
 }
 
 void tx_check_writable(Elaborator *el, const Expr *view) {

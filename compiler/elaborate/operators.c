@@ -34,14 +34,19 @@ Value tx_elementwise(Elaborator *el, Op op, int count, const Value *operands) {
     Expr *args[MAX_OPERANDS];
     int first = tx_operand_kind(op, 0) == 'c';
     if (first) args[0] = tx_convert(&el->b, DT_BOOL, tx_operand(el, operands[0], DT_VOID));
-    if (op == OP_WHERE && tx_adapts(operands[1]) && tx_adapts(operands[2]))
-        return tx_untyped_choice(el, args[0], operands[1], operands[2]);
+    if (op == OP_WHERE && tx_adapts(operands[1]) && tx_adapts(operands[2])) {
+        Value choice = tx_untyped_choice(el, args[0], operands[1], operands[2]);
+        choice.is_literal = tx_result_value(choice.expr, count, operands).is_literal;
+        return choice;
+    }
     DType dtype = tx_common_dtype(count - first, operands + first);
     if (op == OP_DIV && tx_is_integer(dtype))
         FAIL(el, "`/` takes floats, not %s: use `//`, or convert, as in f32(...)",
              tx_dtype_name(dtype));
     for (int i = first; i < count; i++) args[i] = tx_operand(el, operands[i], dtype);
-    return tx_expr_value(tx_op(&el->b, op, count, args));
+    if ((op == OP_FLOOR_DIV || op == OP_MOD || op == OP_CEIL_DIV) && tx_is_value(args[1], 0))
+        args[1] = tx_operand(el, tx_disarm(el, operands[1], 1), dtype);
+    return tx_result_value(tx_op(&el->b, op, count, args), count, operands);
 }
 
 static Value apply(Elaborator *el, Op op, Value x, Value y) {
@@ -57,15 +62,16 @@ Value tx_unary(Elaborator *el, Operator op, Value x) {
     if (op != OPERATOR_ADD) return tx_elementwise(el, op == OPERATOR_SUB ? OP_NEG : OP_NOT, 1, &x);
     if (!is_data(x)) FAIL(el, "`+` takes numbers and tiles, not %s", tx_describe(el, x));
     /* No longer a reference, so binding it makes a copy. */
-    return tx_is_typed(x) ? tx_expr_value(x.expr) : x;
+    if (tx_is_typed(x)) return tx_result_value(x.expr, 1, &x);
+    return x.kind == VALUE_BOOL ? tx_int_value((int64_t)x.bits) : x;
 }
 
 static Value integer_power(Elaborator *el, Value x, int exponent) {
-    if (exponent == 0)
-        return tx_elementwise(
-            el, OP_WHERE, 3,
-            (Value[]){x, tx_expr_value(tx_int(&el->b, x.expr->type.dtype, 1)), tx_int_value(1)});
-    if (exponent == 1) return tx_expr_value(x.expr);
+    if (exponent == 0) {
+        Value one = tx_result_value(tx_int(&el->b, x.expr->type.dtype, 1), 0, NULL);
+        return tx_elementwise(el, OP_WHERE, 3, (Value[]){x, one, one});
+    }
+    if (exponent == 1) return tx_result_value(x.expr, 1, &x);
     /* Each factor is computed once, or nested powers would grow without bound. */
     x = tx_compute(el, x, NULL);
     Value square = integer_power(el, apply(el, OP_MUL, x, x), exponent / 2);
@@ -96,24 +102,39 @@ static Value power(Elaborator *el, Value x, Value y) {
          MAX_EXPONENT);
 }
 
+static bool is_run_time_scalar(Value v) {
+    return tx_is_typed(v) && is_data(v) && !tx_is_tile(v.expr);
+}
+
 static Value identity(Elaborator *el, Value x, Value y) {
+    bool are_scalars =
+        (is_run_time_scalar(x) || tx_is_number(x)) && (is_run_time_scalar(y) || tx_is_number(y));
+    if ((are_scalars && (tx_is_typed(x) || tx_is_typed(y))) ||
+        (x.kind == VALUE_EXPR && y.kind == VALUE_EXPR))
+        FAIL(el, "compare run-time values with `==`, not `is`");
     if (x.kind != y.kind) return tx_bool_value(false);
-    if (x.kind == VALUE_EXPR) FAIL(el, "compare run-time values with `==`, not `is`");
-    if (x.kind == VALUE_LIST) return tx_bool_value(x.sequence == y.sequence);
+    if (tx_is_sequence(x) || x.kind == VALUE_RANGE || x.kind == VALUE_METHOD) {
+        if (x.kind == VALUE_LIST && (x.sequence->is_chosen || y.sequence->is_chosen))
+            FAIL(el, "a list that was chosen at run time is a copy, which `is` cannot trace");
+        return tx_bool_value(x.bits == y.bits);
+    }
     return tx_bool_value(tx_values_equal(el, x, y));
 }
 
-/* Tuples, such as shapes, may hold run-time numbers. */
+/* Containers, such as shapes, may hold run-time numbers. */
 static Value equality(Elaborator *el, Value x, Value y) {
     if (is_data(x) && is_data(y)) return apply(el, OP_EQ, x, y);
-    if (x.kind != y.kind || !tx_is_sequence(x)) return tx_bool_value(tx_values_equal(el, x, y));
+    bool is_keyed = x.kind == VALUE_DICT;
+    if (x.kind != y.kind || !(tx_is_sequence(x) || is_keyed))
+        return tx_bool_value(tx_values_equal(el, x, y));
     ValueList xs = tx_items(el, x);
     ValueList ys = tx_items(el, y);
     Value all = tx_bool_value(xs.count == ys.count);
     tx_descend(el);
     for (int i = 0; i < xs.count && (all.kind != VALUE_BOOL || all.bits); i++) {
         tx_spend(el, 1);
-        Value same = tx_truth(el, equality(el, xs.at[i], ys.at[i]));
+        const Value *other = is_keyed ? tx_find_key(el, y, xs.at[i++]) : &ys.at[i];
+        Value same = other ? tx_truth(el, equality(el, xs.at[i], *other)) : tx_bool_value(false);
         all = apply(el, OP_AND, tx_compute(el, all, NULL), same);
     }
     tx_ascend(el);

@@ -5,6 +5,7 @@
  * the Exit's flag, interpreting goes on in a guard, and exits.c later makes the flag take effect.
  */
 #include "elaborate/elaborator.h"
+#include "ir/walk.h"
 
 Stmt *tx_first_since(const Elaborator *el, Stmt *previous) {
     return previous ? previous->next : el->b.block->first;
@@ -21,6 +22,7 @@ void tx_open_region(Elaborator *el, Block *block) {
     Region *region = NEW(el->job, Region);
     *region = (Region){.parent = parent, .block = block, .opened_at = el->steps};
     region->depth = parent ? parent->depth + 1 : 0;
+    region->is_unreachable = (parent && parent->is_unreachable) || tx_is_ruled_out(block);
     tx_check_limit(el, region->depth, TX_MAX_REGION_DEPTH,
                    "levels of run-time control inside each other");
     el->at.region = region;
@@ -31,6 +33,12 @@ bool tx_is_level_with(const Elaborator *el, const Region *region) {
     const Region *here = el->at.region;
     while (here != region && here->is_guard) here = here->parent;
     return here == region;
+}
+
+bool tx_repeats_within(const Elaborator *el, const Region *region) {
+    for (const Region *here = el->at.region; here && here != region; here = here->parent)
+        if (!here->is_guard && here->block->owner && tx_is_loop(here->block->owner)) return true;
+    return false;
 }
 
 /* Of two Exits' depths, where 0 is none. */
@@ -54,7 +62,8 @@ static void emit_jump(Elaborator *el) {
         exit->flag = tx_variable(&head, "done", tx_bool(&head, false));
     }
     Stmt *set = tx_set(&el->b, exit->flag, tx_bool(&el->b, true));
-    VEC_PUSH(el->job, &exit->results, (Arm){exit->result, tx_build_before(el->b.kernel, set)});
+    VEC_PUSH(el->job, &exit->results,
+             (Arm){exit->result, tx_build_before(el->b.kernel, set), el->steps});
     el->at.region->left_for = outermost(el->at.region->left_for, exit->depth);
     el->jump = &el->nowhere;
 }
@@ -104,7 +113,8 @@ Value tx_end_exit(Elaborator *el, Exit *exit) {
         return exit->result;
     }
     if (!el->jump || el->jump == exit)
-        VEC_PUSH(el->job, &exit->results, (Arm){el->jump ? exit->result : TX_NONE, el->b});
+        VEC_PUSH(el->job, &exit->results,
+                 (Arm){el->jump ? exit->result : TX_NONE, el->b, el->steps});
     else
         emit_jump(el);
     el->jump = NULL;

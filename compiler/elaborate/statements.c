@@ -4,7 +4,8 @@
 static OUT_OF_LINE void discard(Elaborator *el, Value v) {
     if (v.kind == VALUE_SCOPE || v.kind == VALUE_MARK)
         FAIL(el, "%s does nothing outside `with`", tx_describe(el, v));
-    if (v.kind == VALUE_GENERATOR) FAIL(el, "a generator does nothing until a `for` runs it");
+    if (v.kind == VALUE_GENERATOR || v.kind == VALUE_ITERATOR)
+        FAIL(el, "%s does nothing until a `for` runs it", tx_describe(el, v));
     if (v.kind == VALUE_METHOD || v.kind == VALUE_BUILTIN || v.kind == VALUE_OP ||
         v.kind == VALUE_FUNCTION)
         FAIL(el, "%s is named here but not called; add `()`", tx_describe(el, v));
@@ -12,21 +13,29 @@ static OUT_OF_LINE void discard(Elaborator *el, Value v) {
         tx_warning(el->job, el->b.loc, "the result of this expression is not used");
 }
 
+/* Returns whether control may reach the block's end; `*is_reached` also heeds what is decided. */
+static bool exec_branch(Elaborator *el, Block *block, NodeList statements, bool *is_reached) {
+    tx_open_region(el, block);
+    tx_exec_block(el, statements);
+    *is_reached |= !el->jump && !el->at.region->is_unreachable;
+    return tx_close_region(el);
+}
+
 static OUT_OF_LINE void exec_if(Elaborator *el, const Node *node) {
     Value truth = tx_eval_condition(el, node->value);
     bool holds;
-    if (tx_is_known(truth, &holds)) {
+    if (tx_is_settled(truth, &holds)) {
         tx_exec_block(el, holds ? node->body : node->orelse);
         return;
     }
     Stmt *branch = tx_if(&el->b, truth.expr);
-    tx_open_region(el, &branch->body);
-    tx_exec_block(el, node->body);
-    bool goes_on = tx_close_region(el);
-    if (node->orelse.count == 0) return;
-    tx_open_region(el, &branch->orelse);
-    tx_exec_block(el, node->orelse);
-    if (!tx_close_region(el) && !goes_on) el->jump = &el->nowhere;
+    bool is_reached = false;
+    bool goes_on = exec_branch(el, &branch->body, node->body, &is_reached);
+    goes_on |= exec_branch(el, &branch->orelse, node->orelse, &is_reached);
+    if (!goes_on)
+        el->jump = &el->nowhere;
+    else if (!is_reached)
+        el->at.region->is_unreachable = true;
 }
 
 static void enter_mark(Elaborator *el, const char *name) {
@@ -89,11 +98,6 @@ static OUT_OF_LINE void exec_return(Elaborator *el, const Node *node) {
     el->jump = context->function;
 }
 
-static void pass_on(Elaborator *el, Value item, void *state) {
-    (void)state;
-    tx_yield(el, item);
-}
-
 static OUT_OF_LINE void exec_definition(Elaborator *el, const Node *node) {
     Value v = node->kind == NODE_DEF ? tx_make_function(el, node) : tx_make_class(el, node);
     if (v.kind == VALUE_FUNCTION && v.function->is_kernel && node->loc.source == el->main)
@@ -112,10 +116,10 @@ static void exec(Elaborator *el, const Node *node) {
     case NODE_CONTINUE: tx_exec_loop_jump(el, STMT_CONTINUE); break;
     case NODE_RETURN: exec_return(el, node); break;
     case NODE_YIELD: tx_yield(el, node->value ? tx_eval(el, node->value) : TX_NONE); break;
-    case NODE_YIELD_FROM:
-        tx_iterate(el, tx_eval(el, node->value), (Consumer){pass_on, NULL});
+    case NODE_YIELD_FROM: tx_yield_from(el, tx_eval(el, node->value)); break;
+    case NODE_ASSERT:
+        if (!el->at.region->is_unreachable) tx_exec_assert(el, node);
         break;
-    case NODE_ASSERT: tx_exec_assert(el, node); break;
     case NODE_NONLOCAL:
         for (int i = 0; i < node->items.count; i++)
             tx_declare_nonlocal(el, node->items.at[i]->text);

@@ -3,6 +3,13 @@
 
 #include "elaborate/builtins.h"
 
+Value tx_result_value(Expr *e, int count, const Value *operands) {
+    Value v = tx_expr_value(e);
+    v.is_literal = e->op == OP_CONST;
+    for (int i = 0; i < count; i++) v.is_literal &= tx_is_compile_time(operands[i]);
+    return v;
+}
+
 Value tx_view_value(Elaborator *el, const View *view) {
     return (Value){VALUE_VIEW, .expr = tx_view_expr(&el->b, view)};
 }
@@ -11,7 +18,7 @@ Value tx_sequence_value(Elaborator *el, ValueKind kind, ValueList items) {
     Sequence *sequence = NEW(el->job, Sequence);
     /* The items may be another sequence's; without spare room, adding one copies them. */
     items.capacity = items.count;
-    *sequence = (Sequence){items, el->at.region};
+    *sequence = (Sequence){.items = items, .region = el->at.region};
     return (Value){kind, .sequence = sequence};
 }
 
@@ -58,8 +65,11 @@ bool tx_values_equal(Elaborator *el, Value a, Value b) {
     case VALUE_ELLIPSIS: return true;
     case VALUE_STRING: return strncmp(a.string, b.string, tx_measure_string(el, a.string) + 1) == 0;
     case VALUE_TUPLE:
-    case VALUE_LIST:
-    case VALUE_DICT: return sequences_equal(el, tx_items(el, a), tx_items(el, b));
+    case VALUE_LIST: return sequences_equal(el, tx_items(el, a), tx_items(el, b));
+    case VALUE_RANGE: FAIL(el, "ranges cannot be compared; compare their bounds");
+    case VALUE_METHOD:
+        return a.method->callee.bits == b.method->callee.bits &&
+               a.method->self.bits == b.method->self.bits;
     case VALUE_DTYPE: return a.dtype == b.dtype;
     case VALUE_TILE_TYPE: return tile_types_equal(a.tile_type, b.tile_type);
     case VALUE_EXPR:
@@ -108,8 +118,8 @@ const char *tx_describe(Elaborator *el, Value v) {
     case VALUE_OP: return tx_format(job, "the builtin `%s`", tx_op_info(v.op)->spelling);
     case VALUE_LAYOUT_NAME: return tx_format(job, "the builtin `%s`", v.named->name);
     case VALUE_METHOD: return "a method";
-    case VALUE_GENERATOR:
-    case VALUE_ENUMERATION: return "a generator";
+    case VALUE_GENERATOR: return "a generator";
+    case VALUE_ITERATOR: return tx_iterator_name(v.iterator);
     case VALUE_CLASS: return tx_format(job, "the class `%s`", v.object->name);
     case VALUE_OBJECT: return tx_format(job, "an object of class `%s`", v.object->name);
     case VALUE_MODULE: return tx_format(job, "the module `%s`", v.object->name);

@@ -42,10 +42,10 @@ typedef enum ValueKind {
     VALUE_OP,
     VALUE_METHOD,
     VALUE_GENERATOR,
-    VALUE_ENUMERATION, /* sequence: what is enumerated, and the first number */
-    VALUE_CLASS,       /* object */
-    VALUE_OBJECT,      /* object */
-    VALUE_MODULE,      /* object */
+    VALUE_ITERATOR,
+    VALUE_CLASS,  /* object */
+    VALUE_OBJECT, /* object */
+    VALUE_MODULE, /* object */
 
     VALUE_LAYOUT_NAME, /* named, such as `swizzled` before its call */
     VALUE_LAYOUT_TERMS,
@@ -57,7 +57,8 @@ typedef enum ValueKind {
 
 typedef struct Value {
     ValueKind kind;
-    bool is_negative;
+    bool is_negative : 1;
+    bool is_literal : 1;   /* of an EXPR: a constant that no run-time value went into, as u8(3) */
     unsigned untyped : 24; /* of an EXPR: its place among the untyped choices, counting from 1 */
     union {
         uint64_t bits;
@@ -76,6 +77,7 @@ typedef struct Value {
         Op op;
         const struct Method *method;
         const struct Generator *generator;
+        struct Iterator *iterator;
         struct Object *object;
         const NamedLayout *named;
         const struct LayoutTerms *terms;
@@ -89,7 +91,9 @@ typedef VEC(Value) ValueList;
 
 typedef struct Sequence {
     ValueList items;
-    Region *region; /* where it was made or last changed */
+    Region *region;     /* where it was made or last changed */
+    int64_t changed_at; /* in steps */
+    bool is_chosen;     /* a list that a run-time choice copied, or the copy: neither may change */
 } Sequence;
 
 typedef struct Slice {
@@ -135,10 +139,30 @@ typedef struct Generator {
     const Loc *call;
 } Generator;
 
+typedef enum IteratorKind {
+    ITERATOR_ENUMERATE,
+    ITERATOR_ZIP,
+    ITERATOR_REVERSED,
+    ITERATOR_EXPRESSION,
+} IteratorKind;
+
+/* Gives its items one at a time, as they are asked for, and only once. */
+typedef struct Iterator {
+    IteratorKind kind;
+    Value source;     /* for ZIP, a tuple of them; for EXPRESSION, that of its first `for` */
+    Value start;      /* ENUMERATE: the first number. REVERSED, of a sequence: its length then */
+    const Node *node; /* EXPRESSION: its syntax, the names around it, and the call that it is in */
+    Names *names;
+    const Loc *caller;
+    const Region *region; /* where it was made */
+    bool is_used;
+} Iterator;
+
 typedef struct Object {
     const char *name; /* of the class or the module */
     Names *attributes;
     const struct Object *type; /* of an instance: its class */
+    const Region *region;      /* of an instance: where it was made */
 } Object;
 
 /* Making */
@@ -166,6 +190,8 @@ static inline Value tx_expr_value(Expr *e) {
     return (Value){VALUE_EXPR, .expr = e};
 }
 
+/* `e`, which was computed from these operands. */
+Value tx_result_value(Expr *e, int count, const Value *operands);
 Value tx_view_value(Elaborator *el, const View *view);
 Value tx_sequence_value(Elaborator *el, ValueKind kind, ValueList items);
 Value tx_pair_value(Elaborator *el, ValueKind kind, Value first, Value second);
@@ -186,6 +212,11 @@ static inline bool tx_is_typed(Value v) {
     return v.kind == VALUE_EXPR || v.kind == VALUE_VIEW;
 }
 
+/* A number, with or without a type, that owes nothing to a run-time value. */
+static inline bool tx_is_compile_time(Value v) {
+    return tx_is_number(v) || v.is_literal;
+}
+
 static inline bool tx_is_tile_value(Value v) {
     return tx_is_typed(v) && tx_is_tile(v.expr);
 }
@@ -199,7 +230,7 @@ static inline Wide tx_wide(Value v) {
 }
 
 bool tx_is_barrier_value(Value v);
-/* Equal at compile time. Two run-time values are so only if they are the same expression. */
+/* Equal at compile time. Two views are so if they are the same box. */
 bool tx_values_equal(Elaborator *el, Value a, Value b);
 /* For messages: "a tuple", "the integer 3", "a tile f32[64, 64]". */
 const char *tx_describe(Elaborator *el, Value v);

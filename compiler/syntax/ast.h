@@ -24,6 +24,7 @@ typedef enum NodeKind {
     NODE_DICT,          /* items, each a PAIR */
     NODE_PAIR,          /* left: right */
     NODE_COMPREHENSION, /* [value items], each item a FOR or an IF with no body */
+    NODE_GENERATOR,     /* (value items), the same */
     NODE_UNARY,         /* op value */
     NODE_BINARY,        /* left op right */
     NODE_COMPARE,       /* left items, each a UNARY that holds one comparison and its right side */

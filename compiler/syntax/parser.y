@@ -342,7 +342,7 @@ atom
     | '(' ')'                         { $$ = NODE(@$, TUPLE); }
     | '(' member_list ')' { $$ = $2.count == 1 ? $2.at[0] : NODE(@$, TUPLE, .items = $2); }
     | '(' member_list ',' ')'         { $$ = NODE(@$, TUPLE, .items = $2); }
-    | '(' test clauses ')'            { $$ = NODE(@$, COMPREHENSION, .value = $2, .items = $3); }
+    | '(' test clauses ')'            { $$ = NODE(@$, GENERATOR, .value = $2, .items = $3); }
     | '[' ']'                         { $$ = NODE(@$, LIST); }
     | '[' member_list comma ']'       { $$ = NODE(@$, LIST, .items = $2); }
     | '[' test clauses ']'            { $$ = NODE(@$, COMPREHENSION, .value = $2, .items = $3); }
@@ -377,7 +377,7 @@ arguments: %empty { $$ = EMPTY; } | argument_list comma ;
 argument_list: argument { $$ = ONE($1); } | argument_list ',' argument { $$ = ADD($1, $3); } ;
 argument
     : item
-    | test clauses  { $$ = NODE(@$, COMPREHENSION, .value = $1, .items = $2); }
+    | test clauses  { $$ = NODE(@$, GENERATOR, .value = $1, .items = $2); }
     | NAME '=' test { $$ = NODE(@$, KEYWORD, .text = $1, .value = $3); }
     | POWER test    { $$ = NODE(@$, DOUBLE_STAR, .value = $2); }
     ;

@@ -24,7 +24,7 @@ def trace(X: i32[32], Y: i32[32, ROOM], Count: i32[32]):
 
 
 def python_traces(source):
-    names = {"unroll": range, "i32": int, "cdiv": lambda a, b: -(-a // b)}
+    names = {"unroll": range, "i32": int, "f32": float, "cdiv": lambda a, b: -(-a // b)}
     exec(source, names)
     traces = [[] for _ in INPUTS]
     for x, trace in zip(INPUTS, traces, strict=True):
