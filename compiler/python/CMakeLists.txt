@@ -2,7 +2,7 @@
 set(package ${PROJECT_BINARY_DIR}/python/tirxc)
 
 Python_add_library(tirx_python MODULE native/arguments.c native/compile.c native/device.c
-                   native/kernel.c native/module.c native/native.c native/tune.c)
+                   native/kernel.c native/module.c native/native.c native/torch.c native/tune.c)
 target_compile_definitions(tirx_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(tirx_python PRIVATE tirx_compiler tirx_runtime)
 set_target_properties(tirx_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so

@@ -5,9 +5,7 @@
 
 #include <inttypes.h>
 
-/* ---- Where the tensors are ---- */
-
-enum { DLPACK_CUDA_PINNED = 3, DLPACK_CUDA_MANAGED = 13 };
+/* ---- Kinds ---- */
 
 static tirx_error *check_kind(const PlanParam *param, const tirx_arg *arg) {
     bool is_tensor = arg->kind == TIRX_ARG_TENSOR && arg->as.tensor;
@@ -15,25 +13,6 @@ static tirx_error *check_kind(const PlanParam *param, const tirx_arg *arg) {
     if (param->is_tensor ? is_tensor : is_number) return NULL;
     return tx_fail(TIRX_ERR_ARGUMENT, "argument '%s' must be a %s of type %s", param->name,
                    param->is_tensor ? "tensor" : "scalar", tx_plan_type_name(param->type));
-}
-
-static tirx_error *locate_tensor(const PlanParam *param, const tirx_arg *arg, Place *place) {
-    tirx_tensor given = tx_tensor_description(arg->as.tensor);
-    if (given.memory == TIRX_MEMORY_HOST || given.memory == DLPACK_CUDA_PINNED)
-        *place = (Place){false, 0};
-    else if (given.memory == TIRX_MEMORY_CUDA || given.memory == DLPACK_CUDA_MANAGED)
-        *place = (Place){true, given.device};
-    else
-        return tx_fail(TIRX_ERR_ARGUMENT,
-                       "argument '%s' is on a device of DLPack type %d, but must be on a CUDA GPU "
-                       "or the host",
-                       param->name, given.memory);
-    return NULL;
-}
-
-static tirx_error *fail_with_place(tirx_error *error, const PlanParam *param, Place place) {
-    if (place.on_gpu) return tx_fail_more(error, " '%s' is on GPU %d", param->name, place.ordinal);
-    return tx_fail_more(error, " '%s' is on the host", param->name);
 }
 
 static tirx_error *wrong_count(const Plan *plan, size_t count) {
@@ -44,23 +23,9 @@ static tirx_error *wrong_count(const Plan *plan, size_t count) {
                         plan->param_count == 1 ? "" : "s", count);
 }
 
-tirx_error *tx_locate_args(const Plan *plan, const tirx_arg *args, size_t count, Place *place) {
+tirx_error *tx_check_kinds(const Plan *plan, const tirx_arg *args, size_t count) {
     if (count != plan->param_count) return wrong_count(plan, count);
-    const PlanParam *first = NULL;
-    *place = (Place){false, 0};
-    for (uint32_t i = 0; i < plan->param_count; i++) {
-        const PlanParam *param = &plan->params[i];
-        TRY(check_kind(param, &args[i]));
-        if (!param->is_tensor) continue;
-        Place here = *place;
-        TRY(locate_tensor(param, &args[i], &here));
-        if (!first) first = param, *place = here;
-        if (here.on_gpu != place->on_gpu || here.ordinal != place->ordinal) {
-            tirx_error *error = tx_fail(TIRX_ERR_ARGUMENT, "all tensors must be on one device:");
-            error = tx_fail_more(fail_with_place(error, first, *place), ", but");
-            return fail_with_place(error, param, here);
-        }
-    }
+    for (uint32_t i = 0; i < plan->param_count; i++) TRY(check_kind(&plan->params[i], &args[i]));
     return NULL;
 }
 

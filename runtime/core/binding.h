@@ -31,14 +31,8 @@ static inline bool tx_occupies_memory(const Binding *binding, uint32_t param) {
     return binding->plan->params[param].is_tensor && binding->params[param].tensor.span_bytes;
 }
 
-/* Where a call's tensors are. */
-typedef struct {
-    bool on_gpu;
-    int ordinal;
-} Place;
-
-/* Checks the number and the kinds of the arguments, and that the tensors are in one place. */
-tirx_error *tx_locate_args(const Plan *plan, const tirx_arg *args, size_t count, Place *place);
+/* Checks the number of the arguments, and that each is a tensor or a scalar as it should be. */
+tirx_error *tx_check_kinds(const Plan *plan, const tirx_arg *args, size_t count);
 
 /* Applies every other check to arguments that tx_locate_args has passed. */
 tirx_error *tx_bind(Binding *binding, const Plan *plan, const tirx_arg *args, Capacity capacity);

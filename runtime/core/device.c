@@ -2,6 +2,7 @@
  */
 #include "compare.h"
 #include "gpu.h"
+#include "place.h"
 #include "simulate.h"
 
 #include <stdio.h>
@@ -20,7 +21,7 @@ struct tirx_device {
 tirx_error *tirx_launch(const tirx_kernel *kernel, const tirx_arg *args, size_t count,
                         void *stream) {
     Place place;
-    TRY(tx_locate_args(kernel->plans[0], args, count, &place));
+    TRY(tx_locate_args(kernel->plans[0], args, count, -1, &place));
     if (place.on_gpu) return tx_gpu_launch(kernel, args, place.ordinal, stream);
     SimSettings settings = tx_default_sim_settings();
     return tx_simulate(kernel, args, NULL, &settings, NULL);
@@ -77,8 +78,8 @@ static tirx_error *retain_context(tirx_device *device) {
 
 static tirx_error *prepare_call(tirx_device *device, const tirx_kernel *kernel,
                                 const tirx_arg *args, size_t count, Place *place) {
-    TRY(tx_locate_args(kernel->plans[0], args, count, place));
     bool simulated = device->driver->simulated;
+    TRY(tx_locate_args(kernel->plans[0], args, count, simulated ? -1 : device->ordinal, place));
     if (place->on_gpu && (simulated || place->ordinal != device->ordinal))
         return tx_fail(TIRX_ERR_ARGUMENT,
                        "the tensors are on GPU %d, which is another device than %s", place->ordinal,

@@ -59,6 +59,9 @@
     X(cuGraphExecDestroy)          \
     X(cuGraphDestroy)              \
     X(cuEventCreate)               \
+    X(cuEventQuery)                \
+    X(cuStreamWaitEvent)           \
+    X(cuPointerGetAttribute)       \
     X(cuEventRecord)               \
     X(cuEventElapsedTime)          \
     X(cuEventDestroy)

@@ -218,7 +218,7 @@ tirx_error *tx_program_launch(Program *program, Binding *binding, CUstream strea
     TRY(tx_size_workspaces(binding));
     TRY(tx_pool_borrow(&program->pool, program->driver, binding, stream, &block));
     tirx_error *error = start(program, binding, grid, stream);
-    tx_pool_return(block);
+    tx_pool_return(program->driver, block, stream);
     return error;
 }
 

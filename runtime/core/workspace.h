@@ -32,13 +32,14 @@ typedef struct WorkspaceBlock WorkspaceBlock;
 /* A zeroed one is empty. */
 typedef struct {
     WorkspaceBlock *_Atomic blocks; /* only grows, so launches read it without a lock */
+    _Atomic unsigned owning_streams;
 } WorkspacePool;
 
-/* Places the workspaces in memory that only `stream` uses, and queues their clearing. Queue the
- * kernel, and then return the block. */
+/* Places the workspaces in memory that nothing else uses by the time `stream` gets there, and
+ * queues their clearing. Queue the kernel, and then return the block. */
 tirx_error *tx_pool_borrow(WorkspacePool *pool, const Driver *driver, Binding *binding,
                            CUstream stream, WorkspaceBlock **block);
-void tx_pool_return(WorkspaceBlock *block);
+void tx_pool_return(const Driver *driver, WorkspaceBlock *block, CUstream stream);
 
 /* With a null driver, the context has gone and taken the device memory with it. */
 void tx_pool_free(WorkspacePool *pool, const Driver *driver);

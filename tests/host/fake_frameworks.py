@@ -5,6 +5,8 @@ It needs a process of its own, in which libcuda.so.1 is runtime/support/fake_cud
 
 import ctypes as c
 import itertools
+import sys
+import types
 
 from small_kernels import AXPY
 
@@ -33,9 +35,9 @@ class Opaque:
 
     addresses = itertools.count(2**32, 2**32)
 
-    def __init__(self, gpu=0, columns=64):
+    def __init__(self, gpu=0, columns=64, memory=2):
         shape = (c.c_int64 * 2)(8, columns)
-        self.tensor = Tensor(next(self.addresses), (2, gpu), 2, (2, 32, 1, 0), shape)
+        self.tensor = Tensor(next(self.addresses), (memory, gpu), 2, (2, 32, 1, 0), shape)
         self.asked_to_wait = None
 
     def __dlpack_device__(self):
@@ -66,9 +68,53 @@ class Lending(Opaque):
     __dlpack_c_exchange_api__ = capsule(table, b"dlpack_exchange_api")
 
 
+class Versioned(Lending):
+    """Stands for torch.Tensor, so that the call that stays in C is tested without a GPU."""
+
+    version, negated = 0, False
+
+    def is_neg(self):
+        return self.negated
+
+    def is_conj(self):
+        return False
+
+    def is_inference(self):
+        return False
+
+
+def increment_version(tensors):
+    for tensor in [tensors] if isinstance(tensors, Versioned) else tensors:
+        tensor.version += 1
+
+
+def show_versions(axpy):
+    names = types.SimpleNamespace
+    sys.modules["torch"] = names(
+        Tensor=Versioned,
+        _C=names(_increment_version=increment_version),
+        autograd=names(graph=names(increment_version=increment_version)),
+    )
+    x, y = Versioned(), type("Parameter", (Versioned,), {})()
+    for label, call in {
+        "by position": lambda: axpy(x, y, 1.0),
+        "by name": lambda: axpy(x, y, alpha=1.0),
+        "run": lambda: tirxc.Gpu().run(axpy, x, y, 1.0),
+        "refused": lambda: axpy(Versioned(columns=32), y, 1.0),
+        "negated": lambda: (setattr(x, "negated", True), axpy(x, y, 1.0)),
+    }.items():
+        try:
+            call()
+        except tirxc.ArgumentError as error:
+            label += f" ({str(error)[:32]})"
+        print(f"{label}: versions {x.version} {y.version}")
+
+
 def main():
-    latest_call = c.CDLL("libcuda.so.1").fake_latest_call
+    cuda = c.CDLL("libcuda.so.1")
+    latest_call = cuda.fake_latest_call
     latest_call.restype = c.c_char_p
+    print(tirxc.compile(AXPY).axpy.archs, "after", cuda.fake_init_count(), "cuInit")
     axpy = tirxc.compile(AXPY, arch=["sm_90a", "sm_100a"]).axpy
 
     def show(label, x, y, *alpha, **named):
@@ -81,7 +127,11 @@ def main():
     show("unaligned", Lending(1, 7), Lending(1, 7), 1.0)
     show("opaque", Opaque(1), Opaque(1), 1.0)
     show("mixed", Lending(), Opaque(), 1.0)
+    show("managed beside plain", Opaque(memory=13), Opaque(1), 1.0)
+    cuda.fake_set_managed_gpu(1)
+    show("managed", Lending(memory=13), Lending(memory=13), 1.0)
     print(tirxc.compile(AXPY).axpy.archs)
+    show_versions(axpy)
 
 
 if __name__ == "__main__":

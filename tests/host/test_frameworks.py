@@ -188,11 +188,19 @@ def test_streams_and_devices_on_a_fake_driver():
     env = {"PYTHONPATH": BUILD_DIR / "python", "LD_LIBRARY_PATH": driver}
     done = run(sys.executable, Path(__file__).with_name("fake_frameworks.py"), env=env)
     assert done.stdout.splitlines() == [
+        "('sm_90a',) after 0 cuInit",
         "lent: GPU 0, stream 70; ordered by None",
         "second GPU: GPU 1, stream 71; ordered by None",
         "by name: GPU 0, stream 70; ordered by None",
         "unaligned: GPU 1, stream 71; ordered by None",
         "opaque: GPU 1, stream 0, waited for; ordered by 1",
         "mixed: GPU 0, stream 0, waited for; ordered by 1",
+        "managed beside plain: GPU 1, stream 0, waited for; ordered by 1",
+        "managed: GPU 1, stream 0, waited for; ordered by 1",
         "('sm_90a',)",
+        "by position: versions 0 1",
+        "by name: versions 0 2",
+        "run: versions 0 3",
+        "refused (axis 1 of argument 'Y' has 64 el): versions 0 3",
+        "negated (argument 'X' is a lazily negated): versions 0 3",
     ]

@@ -82,8 +82,8 @@ def test_save_and_load(tmp_path):
         kernel(x[:, :7], y[:, :7], 0)
     with pytest.raises(tirxc.ModuleError, match="truncated"):
         tirxc.load(contents[:-8])
-    with pytest.raises(tirxc.ModuleError, match="version 2, newer"):
-        tirxc.load(contents[:8] + b"\2" + contents[9:])
+    with pytest.raises(tirxc.ModuleError, match="version 3, newer"):
+        tirxc.load(contents[:8] + b"\x03" + contents[9:])
 
 
 def test_arguments_by_name(axpy):

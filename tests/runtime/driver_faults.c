@@ -1,4 +1,5 @@
-/* What the runtime does about a driver that refuses a cubin, or encodes a map that can fault. */
+/* What the runtime does about a driver that refuses a cubin or encodes a map that can fault,
+ * and about memory whose GPU only the driver knows. */
 #include "support/plans.h"
 
 static void a_refused_cubin_is_retried_as_ptx(void **state) {
@@ -51,11 +52,37 @@ static void the_span_is_the_tensors_from_the_maps_base(void **state) {
     assert_true(is_mended(s));
 }
 
+static void managed_memory_is_not_taken_for_gpu_0(void **state) {
+    enum { MANAGED = 13 };
+    Sample *s = *state;
+    s->x.memory = MANAGED;
+    s->y.device = 1;
+    expect_ok(launch(s, NULL));
+    assert_int_equal(fake.context->ordinal, 1);
+    s->y.memory = MANAGED, s->y.device = 0;
+    for (fake.managed_gpu = 0; fake.managed_gpu < 2; fake.managed_gpu++) {
+        expect_ok(launch(s, NULL));
+        assert_int_equal(fake.context->ordinal, fake.managed_gpu);
+        assert_int_equal(tirx_tensor_gpu(&s->x), fake.managed_gpu);
+    }
+    fake.managed_gpu = 0;
+    tirx_device *gpu;
+    expect_ok(tirx_device_open_gpu(1, &gpu));
+    tirx_arg args[] = {tirx_tensor_arg(&s->x), tirx_tensor_arg(&s->y), s->s};
+    expect_ok(tirx_device_run(gpu, s->kernel, args, 3));
+    tirx_device_close(gpu);
+    assert_true(fake.context->ordinal == 1 && fake.map.base == s->x.data);
+    s->y.memory = TIRX_MEMORY_HOST;
+    expect_error(launch(s, NULL), TIRX_ERR_ARGUMENT,
+                 "'X' is in a GPU's managed memory, but 'Y' is on the host");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SAMPLE_TEST(a_refused_cubin_is_retried_as_ptx),
         SAMPLE_TEST(small_maps_are_mended_on_blackwell),
         SAMPLE_TEST(the_span_is_the_tensors_from_the_maps_base),
+        SAMPLE_TEST(managed_memory_is_not_taken_for_gpu_0),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -77,6 +77,64 @@ static void a_graph_has_its_own_memory_until_it_is_destroyed(void **state) {
     fake_destroy_graphs();
 }
 
+static void streams_that_come_and_go_use_the_same_memory(void **state) {
+    Sample *s = with_workspaces(state);
+    fake.waiter = NULL;
+    uint64_t first = partial_on(s, 1);
+    assert_int_equal(fake.events, 0);
+    for (uintptr_t stream = 2; stream < 1000; stream++) {
+        assert_true(partial_on(s, stream) != first);
+        assert_memory_equal((void *)fake.args[ZEROED], (int[20]){0}, 80);
+        memset((void *)fake.args[ZEROED], 1, 80);
+    }
+    assert_true(fake.allocations == 5 && !fake.waiter && partial_on(s, 1) == first);
+    reload(s);
+    assert_int_equal(fake.events, 0);
+}
+
+/* Whatever its handle, every stream has an ID of its own. */
+static void launch_on_busy_streams(Sample *s, bool reuses_handles) {
+    struct {
+        uint64_t memory;
+        uintptr_t stream;
+    } earlier[200];
+    fake.is_busy = true;
+    for (int i = 0; i < 200; i++) {
+        uintptr_t stream = earlier[i].stream = reuses_handles ? 7 : 7 + (uintptr_t)i;
+        fake.stream_epoch++;
+        fake.waiter = fake.awaited = NULL;
+        earlier[i].memory = partial_on(s, stream);
+        int last = i - 1;
+        while (last >= 0 && earlier[last].memory != earlier[i].memory) last--;
+        assert_int_equal((uintptr_t)fake.waiter, last < 0 ? 0 : stream);
+        assert_int_equal((uintptr_t)fake.awaited, last < 0 ? 0 : earlier[last].stream);
+        assert_true(last < 0 || last == i - 8);
+        fake.waiter = NULL;
+        assert_true(partial_on(s, stream) == earlier[i].memory && !fake.waiter);
+    }
+    fake.is_busy = false;
+    assert_int_equal(fake.allocations, 12);
+}
+
+static void memory_that_is_in_use_is_waited_for(void **state) {
+    launch_on_busy_streams(with_workspaces(state), false);
+}
+
+static void a_reused_handle_is_another_stream(void **state) {
+    launch_on_busy_streams(with_workspaces(state), true);
+}
+
+static void new_streams_and_graphs_with_growing_shapes_allocate_seldom(void **state) {
+    Sample *s = with_workspaces(state);
+    for (int rows = 1; rows <= 4096; rows++) {
+        s->s = tirx_int_arg(rows);
+        fake.capturing = rows % 2, fake.capture_id = (unsigned)rows;
+        memset((void *)partial_on(s, (uintptr_t)rows), 1, sizeof(float[12]) * (size_t)rows);
+        fake_destroy_graphs();
+    }
+    assert_in_range(fake.allocations, 5, 80);
+}
+
 static void a_bad_shape_launches_nothing(void **state) {
     Sample *s = with_workspaces(state);
     s->s = tirx_int_arg(-1);
@@ -93,6 +151,10 @@ int main(void) {
         SAMPLE_TEST(streams_and_gpus_share_nothing),
         SAMPLE_TEST(growing_shapes_allocate_seldom_and_find_zeros),
         SAMPLE_TEST(a_graph_has_its_own_memory_until_it_is_destroyed),
+        SAMPLE_TEST(streams_that_come_and_go_use_the_same_memory),
+        SAMPLE_TEST(memory_that_is_in_use_is_waited_for),
+        SAMPLE_TEST(a_reused_handle_is_another_stream),
+        SAMPLE_TEST(new_streams_and_graphs_with_growing_shapes_allocate_seldom),
         SAMPLE_TEST(a_bad_shape_launches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

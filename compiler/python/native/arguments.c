@@ -1,7 +1,7 @@
 /* arguments.c: reads numbers and arrays, the latter without a copy. */
 #include "arguments.h"
 
-enum { DLPACK_MAJOR = 1, DLPACK_READ_ONLY = 1, DLPACK_IS_COPIED = 2 };
+enum { DLPACK_MAJOR = 1, DLPACK_READ_ONLY = 1, DLPACK_IS_COPIED = 2, DLPACK_CUDA_MANAGED = 13 };
 
 /* What a capsule named "dltensor_versioned" holds. One named "dltensor" starts with the tensor. */
 typedef struct {
@@ -111,8 +111,17 @@ PyObject *native_current_stream(PyObject *self, PyObject *array) {
     tirx_tensor tensor;
     void *stream = NULL;
     if (api->borrow_tensor(array, &tensor) != 0) return NULL;
+    if (tensor.memory == DLPACK_CUDA_MANAGED) Py_RETURN_NONE;
     if (tensor.memory == TIRX_MEMORY_CUDA &&
         api->current_stream(tensor.memory, tensor.device, &stream) != 0)
         return NULL;
     return PyLong_FromVoidPtr(stream);
+}
+
+PyObject *native_gpu_of(PyObject *self, PyObject *capsule) {
+    (void)self;
+    Slot slot;
+    tirx_arg arg;
+    if (convert_exported(capsule, &slot, &arg) != ARG_DONE) return NULL;
+    return PyLong_FromLong(tirx_tensor_gpu(arg.as.tensor));
 }

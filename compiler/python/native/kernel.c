@@ -4,12 +4,14 @@
  * never leaves C. Any other call goes to the subclass's _call_slowly, which exports the arrays and
  * comes back through _launch or _run. */
 #include "arguments.h"
+#include "torch.h"
 
 typedef struct {
     PyObject ob_base;
     PyObject *module; /* the capsule that keeps `kernel` alive */
     const tirx_kernel *kernel;
     ApiCache apis;
+    Torch torch;
 } Kernel;
 
 /* A launch on `stream` if `device` is null, and else a run that waits, or tuning. */
@@ -96,21 +98,29 @@ static PyObject *kernel_call(PyObject *object, PyObject *tuple, PyObject *keywor
     tirx_arg args[count + 1];
     Slot slots[count + 1];
     const Slot *first = NULL;
+    bool has_torch = false;
     for (size_t i = 0; i < count; i++) {
         Slot *slot = &slots[i];
-        ArgOutcome outcome =
-            convert_plain(PyTuple_GetItem(tuple, (Py_ssize_t)i), &self->apis, slot, &args[i]);
+        PyObject *given = PyTuple_GetItem(tuple, (Py_ssize_t)i);
+        ArgOutcome outcome = convert_plain(given, &self->apis, slot, &args[i]);
         if (outcome == ARG_FAILED) return NULL;
         if (slot->api && !first) first = slot;
         bool foreign =
             slot->api && (slot->api != first->api || slot->tensor.memory != TIRX_MEMORY_CUDA);
         if (outcome == ARG_UNKNOWN || foreign) return call_slowly(object, tuple, NULL);
+        int is_torch = slot->api ? torch_made(&self->torch, given) : 0;
+        int is_negated = is_torch > 0 ? torch_is_negated(&self->torch, given) : is_torch;
+        if (is_negated) return is_negated < 0 ? NULL : call_slowly(object, tuple, NULL);
+        has_torch |= is_torch;
     }
     if (!first) return call_slowly(object, tuple, NULL);
     Target target = {0};
     if (first->api->current_stream(TIRX_MEMORY_CUDA, first->tensor.device, &target.stream) != 0)
         return NULL;
-    return finish(self, args, count, &target);
+    PyObject *none = finish(self, args, count, &target);
+    if (none && has_torch && torch_note_writes(&self->torch, self->kernel, tuple) < 0)
+        Py_CLEAR(none);
+    return none;
 }
 
 static PyObject *kernel_launch(PyObject *self, PyObject *args) {
@@ -153,6 +163,7 @@ static void kernel_dealloc(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
     Py_XDECREF(self->module);
     api_cache_clear(&self->apis);
+    torch_clear(&self->torch);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
     Py_DECREF((PyObject *)type);
 }

@@ -47,6 +47,7 @@ static PyMethodDef functions[] = {
     {"compile", native_compile, METH_VARARGS, NULL},
     {"load", native_load, METH_O, NULL},
     {"current_stream", native_current_stream, METH_O, NULL},
+    {"gpu_of", native_gpu_of, METH_O, NULL},
     {"open_gpu", native_open_gpu, METH_VARARGS, NULL},
     {"open_simulator", native_open_simulator, METH_VARARGS, NULL},
     {"trace", native_trace, METH_O, NULL},

@@ -18,6 +18,7 @@ extern PyType_Spec kernel_spec;
 PyObject *native_compile(PyObject *self, PyObject *args);
 PyObject *native_load(PyObject *self, PyObject *bytes);
 PyObject *native_current_stream(PyObject *self, PyObject *array);
+PyObject *native_gpu_of(PyObject *self, PyObject *capsule);
 PyObject *native_open_gpu(PyObject *self, PyObject *args);
 PyObject *native_open_simulator(PyObject *self, PyObject *args);
 PyObject *native_trace(PyObject *self, PyObject *device);

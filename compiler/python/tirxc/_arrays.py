@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from . import _native
+from . import _native, _torch
 from ._errors import ArgumentError
 
 # By the name that NumPy, ml_dtypes and PyTorch agree on: ours, and DLPack's type code.
@@ -21,7 +21,7 @@ _TYPES = {
     "float8_e4m3fn": ("e4m3", 10),
     "float8_e5m2": ("e5m2", 12),
 }
-_CUDA_MEMORY = (2, 13)  # DLPack's device types: plain and managed
+_CUDA, _MANAGED = 2, 13  # DLPack's device types
 _LEGACY_STREAM, _NO_ORDERING = 1, -1  # as __dlpack__ takes them
 
 
@@ -35,27 +35,49 @@ def _is(value: object, framework: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(framework), name, ()))
 
 
-def gpu_of(value: Any) -> int | None:
-    """The ordinal of the GPU that an array is on, or None for anything else."""
+def _dlpack_device(value: Any) -> tuple[int, int]:
     if _is(value, "numpy", "ndarray") or not hasattr(value, "__dlpack_device__"):
-        return None
+        return 0, 0
     memory, ordinal = value.__dlpack_device__()
-    return int(ordinal) if memory in _CUDA_MEMORY else None
+    return int(memory), int(ordinal)
 
 
-def _current_stream(array: Any) -> int | None:
+def _is_on_gpu(value: object) -> bool:
+    return _dlpack_device(value)[0] in (_CUDA, _MANAGED)
+
+
+def gpu_of(args: Sequence[object]) -> int | None:
+    """The ordinal of the GPU that a call with these arguments runs on, or None for the host.
+
+    Any GPU can use managed memory, and DLPack does not say which allocated it.
+    """
+    managed = None
+    for arg in args:
+        memory, ordinal = _dlpack_device(arg)
+        if memory == _CUDA:
+            return ordinal
+        if memory == _MANAGED and (managed is None or 0 in getattr(managed, "shape", ())):
+            managed = arg
+    return None if managed is None else _native.gpu_of(_capsule(managed, _NO_ORDERING))
+
+
+def _current_stream(array: Any, gpu: int) -> int | None:
     if _is(array, "cupy", "ndarray"):
-        return int(sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr)
+        return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)
     stream = _native.current_stream(array)
-    if stream is None and _is(array, "torch", "Tensor"):
+    if stream is None and _torch.made(array):
         return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
     return stream
 
 
-def common_stream(gpu_arrays: Sequence[object]) -> int | None:
-    """The stream that is current for all the arrays' frameworks, if they tell and agree."""
-    one_of_each = {type(array): array for array in gpu_arrays}
-    streams = {_current_stream(array) for array in one_of_each.values()}
+def common_stream(args: Sequence[object], gpu: int) -> int | None:
+    """The stream that is current for all the GPU arrays' frameworks, if they tell and agree."""
+    one_of_each = {(type(arg), _dlpack_device(arg)[0]): arg for arg in args}
+    streams = {
+        _current_stream(array, gpu)
+        for (_, memory), array in one_of_each.items()
+        if memory in (_CUDA, _MANAGED)
+    }
     return streams.pop() if len(streams) == 1 else None
 
 
@@ -88,8 +110,10 @@ def export(name: str, value: Any, *, on_own_stream: bool) -> object:
     """
     if _is(value, "numpy", "ndarray"):
         return _describe_numpy(name, value)
+    if _torch.made(value):
+        _torch.check_view(name, value)
     if hasattr(value, "__dlpack__"):
-        on_gpu = gpu_of(value) is not None
+        on_gpu = _is_on_gpu(value)
         if (on_own_stream or not on_gpu) and _native.current_stream(value) is not None:
             return value
         stream = _NO_ORDERING if on_own_stream else _LEGACY_STREAM

@@ -8,12 +8,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import _native
-from ._errors import DeviceError, SimulatorWarning, warn
+from ._errors import SimulatorWarning, warn
 
 if TYPE_CHECKING:
     from ._module import Kernel
-
-_ARCHS = ("sm_100a", "sm_90a")
 
 
 class LineCounters(NamedTuple):
@@ -54,7 +52,8 @@ class Simulator:
 
     def run(self, kernel: Kernel, /, *args: object, **named: object) -> list[LineCounters]:
         """Runs a kernel on host arrays. A hazard or a deadlock raises KernelFault."""
-        device = self._run(kernel, kernel._export(args, named))
+        with kernel._running(args, named) as exported:
+            device = self._run(kernel, exported)
         return [LineCounters(*line) for line in _native.counters(device)]
 
     def _trace(self, kernel: Kernel, exported: tuple[object, ...]) -> str | None:
@@ -83,7 +82,8 @@ class Gpu:
 
     def run(self, kernel: Kernel, /, *args: object, **named: object) -> None:
         """Runs a kernel and waits for it. Host arrays are copied to the GPU and back."""
-        self._trace(kernel, kernel._export(args, named))
+        with kernel._running(args, named) as exported:
+            self._trace(kernel, exported)
 
     def _trace(self, kernel: Kernel, exported: tuple[object, ...]) -> str | None:
         with self._lock:  # a device serves one thread at a time
@@ -92,12 +92,3 @@ class Gpu:
 
 
 shared_gpu = functools.cache(Gpu)
-
-
-def default_arch() -> str:
-    """The first GPU's architecture if it is a target, and else the primary target."""
-    try:
-        arch = shared_gpu(0).arch
-    except DeviceError:
-        return _ARCHS[0]
-    return arch if arch in _ARCHS else _ARCHS[0]

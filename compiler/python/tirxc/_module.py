@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Unpack, overload
 
-from . import _arrays, _native, _tuning
+from . import _arrays, _native, _torch, _tuning
 from ._devices import Gpu, Simulator, shared_gpu
-from ._errors import ArgumentError
+from ._errors import ArgumentError, CompileError, ModuleError
 from ._recipe import Emit, Options, Recipe, StrPath, make_recipe
 
 _READ, _WRITTEN, _ATOMIC = 1, 2, 4
@@ -73,9 +74,10 @@ class Kernel(_native.Kernel):
             recipe = replace(self._recipe, kernel=self.name, traced=True)
             kernel = Module(recipe.build(quiet=True), recipe)[self.name]
         if device is None:
-            gpus = [gpu for arg in args if (gpu := _arrays.gpu_of(arg)) is not None]
-            device = shared_gpu(gpus[0]) if gpus else Simulator()
-        text = device._trace(kernel, kernel._export(args))
+            gpu = _arrays.gpu_of(args)
+            device = Simulator() if gpu is None else shared_gpu(gpu)
+        with kernel._running(args) as exported:
+            text = device._trace(kernel, exported)
         if text is None:
             raise ArgumentError(f"{self.name} ran, but its module was not compiled as traced")
         return text
@@ -96,13 +98,8 @@ class Kernel(_native.Kernel):
         return (*args, *(named[name] for name in rest))
 
     def _export(
-        self,
-        args: tuple[object, ...],
-        named: Mapping[str, object] | None = None,
-        *,
-        on_own_stream: bool = False,
+        self, args: tuple[object, ...], *, on_own_stream: bool = False
     ) -> tuple[object, ...]:
-        args = self._positional(args, named)
         if len(args) != len(self.params):
             return args  # the runtime words the error
         return tuple(
@@ -110,16 +107,37 @@ class Kernel(_native.Kernel):
             for param, arg in zip(self.params, args, strict=True)
         )
 
+    @contextmanager
+    def _running(
+        self,
+        args: tuple[object, ...],
+        named: Mapping[str, object] | None = None,
+        *,
+        on_own_stream: bool = False,
+    ) -> Iterator[tuple[object, ...]]:
+        """Exports the arguments of a run, and then tells autograd what it may have written."""
+        args = self._positional(args, named)
+        exported = self._export(args, on_own_stream=on_own_stream)
+        written = [arg for param, arg in zip(self.params, args, strict=False) if param.written]
+        try:
+            yield exported
+        except (ArgumentError, CompileError, ModuleError):  # nothing was launched
+            written.clear()
+            raise
+        finally:
+            _torch.note_writes(written)
+
     def _call_slowly(self, args: tuple[object, ...], named: dict[str, object] | None) -> None:
         """The extension calls this for what its fast path does not cover."""
         args = self._positional(args, named)
-        on_gpu = [(arg, gpu) for arg in args if (gpu := _arrays.gpu_of(arg)) is not None]
-        if not on_gpu:
+        gpu = _arrays.gpu_of(args)
+        if gpu is None:
             Simulator().run(self, *args)
-        elif (stream := _arrays.common_stream([array for array, _ in on_gpu])) is not None:
-            self._launch(self._export(args, on_own_stream=True), stream)
+        elif (stream := _arrays.common_stream(args, gpu)) is not None:
+            with self._running(args, on_own_stream=True) as exported:
+                self._launch(exported, stream)
         else:  # nothing could order the framework's later work after the kernel, so wait for it
-            shared_gpu(on_gpu[0][1]).run(self, *args)
+            shared_gpu(gpu).run(self, *args)
 
     def _unaligned(self, indices: list[int]) -> Kernel | None:
         """The extension calls this for the variant that takes these misaligned tensors."""

@@ -17,7 +17,10 @@ def load(module: bytes, /) -> tuple[_ModuleHandle, list[tuple[str, list[str], li
     """Gives each kernel's name, architectures and parameters."""
 
 def current_stream(array: object, /) -> int | None:
-    """None unless the array's type has DLPack's C exchange API."""
+    """None unless the array's type has DLPack's C exchange API, and its memory is not managed."""
+
+def gpu_of(capsule: object, /) -> int:
+    """The GPU that a DLPack capsule's tensor is on, or that allocated its managed memory."""
 
 def open_gpu(ordinal: int, /) -> tuple[_DeviceHandle, str, str]:
     """Gives the GPU's name and architecture too."""

@@ -8,7 +8,7 @@ from typing import Literal, TypedDict, get_args
 
 from . import _native
 from ._arrays import type_name
-from ._devices import default_arch
+from ._default_arch import default_arch
 from ._errors import SEVERITIES, CompileError, CompileWarning, Diagnostic, warn
 
 StrPath = str | os.PathLike[str]

@@ -21,8 +21,9 @@ def tune(kernel: Kernel, args: tuple[object, ...]) -> tuple[bytes, Recipe, str]:
     if not kernel._recipe:
         raise ModuleError(f"{kernel.name} was loaded from a module; tuning needs its source")
     recipe = replace(kernel._recipe, kernel=kernel.name)
-    gpus = [shared_gpu(ordinal) for arg in args if (ordinal := _arrays.gpu_of(arg)) is not None]
-    device = gpus[0]._device if gpus else Simulator()._open()
+    ordinal = _arrays.gpu_of(args)
+    gpu = None if ordinal is None else shared_gpu(ordinal)
+    device = gpu._device if gpu else Simulator()._open()
     bar = ProgressBar(f"tuning {kernel.name}")
     request = (os.fsencode(recipe.path), recipe.text, recipe.options(), bar)
     with PendingWarnings() as texts:
@@ -36,11 +37,11 @@ def tune(kernel: Kernel, args: tuple[object, ...]) -> tuple[bytes, Recipe, str]:
     if diagnostics and (error := for_tuning(status, diagnostics[-1][1])):
         raise error
     contents = take_output(result)
-    if not gpus:
+    if not gpu:
         warn(report.splitlines()[-1], SimulatorWarning)
     recipe = replace(
         recipe,
-        archs=(gpus[0].arch,) if gpus else recipe.archs,
+        archs=(gpu.arch,) if gpu else recipe.archs,
         defines={**recipe.defines, **dict(define.split("=", 1) for define in chosen)},
         unaligned=(*recipe.unaligned, *unaligned),
     )

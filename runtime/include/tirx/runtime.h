@@ -53,6 +53,10 @@ typedef struct {
     uint64_t byte_offset;
 } tirx_tensor;
 
+/* The GPU that a tirx_tensor or a DLTensor is on, or -1. For managed memory, which any GPU can use
+ * and whose `device` says nothing, it is the one that allocated it. */
+TIRX_API int tirx_tensor_gpu(const void *tensor);
+
 typedef enum {
     TIRX_ARG_NONE,
     TIRX_ARG_TENSOR,

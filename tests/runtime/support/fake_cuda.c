@@ -25,12 +25,13 @@ static bool capture_forbids(void) {
 }
 
 CUresult cuInit(unsigned flags) {
-    return 0;
+    return fake.inits++, 0;
 }
 CUresult cuGetErrorString(CUresult error, const char **text) {
     return *text = "fake error", 0;
 }
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    if (!fake.inits) return CUDA_ERROR_NOT_INITIALIZED;
     *device = ordinal;
     return ordinal == 0 || ordinal == 1 ? 0 : CUDA_ERROR_INVALID_DEVICE;
 }
@@ -122,6 +123,11 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
     fake.cleared_on = stream, fake.cleared_bytes = bytes;
     return memset((void *)to, value, bytes), 0;
 }
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL || !address)
+        return CUDA_ERROR_INVALID_VALUE;
+    return *(int *)value = fake.managed_gpu, 0;
+}
 CUresult cuMemHostRegister(void *base, size_t bytes, unsigned flags) {
     return CUDA_ERROR_NOT_SUPPORTED;
 }
@@ -139,7 +145,8 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
-    return *id = (uintptr_t)stream, fake.capturing ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : 0;
+    return *id = (uintptr_t)stream + (fake.stream_epoch << 32),
+           fake.capturing ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : 0;
 }
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
                                 CUgraph *graph, const CUgraphNode **nodes,
@@ -175,7 +182,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
     return memcpy((void *)to, (void *)from, bytes), 0;
 }
 
-/* An event is a time, and a graph a duration. */
+/* A graph is a duration. */
 static void *new_time(float milliseconds) {
     float *time = malloc(sizeof *time);
     return *time = milliseconds, time;
@@ -201,17 +208,31 @@ CUresult cuGraphExecDestroy(CUgraphExec graph) {
 CUresult cuGraphDestroy(CUgraph graph) {
     return free(graph), 0;
 }
+
+struct CUevent_st {
+    float milliseconds;
+    CUstream stream;
+};
+
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
-    return *event = new_time(0), 0;
+    return *event = calloc(1, sizeof **event), fake.events++, 0;
 }
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-    return *(float *)event = clock_ms, 0;
+    return *event = (struct CUevent_st){clock_ms, stream}, 0;
+}
+CUresult cuEventQuery(CUevent event) {
+    if (capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+        abort(); /* another thread may be capturing */
+    return fake.is_busy ? CUDA_ERROR_NOT_READY : 0;
+}
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+    return fake.waiter = stream, fake.awaited = event->stream, 0;
 }
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
-    return *milliseconds = *(float *)end - *(float *)start, 0;
+    return *milliseconds = end->milliseconds - start->milliseconds, 0;
 }
 CUresult cuEventDestroy(CUevent event) {
-    return free(event), 0;
+    return free(event), fake.events--, 0;
 }
 
 CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
@@ -262,4 +283,12 @@ const char *fake_latest_call(void) {
     snprintf(text, sizeof text, "GPU %d, stream %zu%s", fake.context->ordinal, (size_t)fake.stream,
              fake.waited ? ", waited for" : "");
     return text;
+}
+
+int fake_init_count(void) {
+    return fake.inits;
+}
+
+void fake_set_managed_gpu(int ordinal) {
+    fake.managed_gpu = ordinal;
 }

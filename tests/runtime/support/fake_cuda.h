@@ -28,6 +28,10 @@ typedef struct {
     int arg_count;                    /* how many arguments a launch records */
     bool refuses_cubins, refuses_ptx; /* any image but "ptx" is a cubin */
     int resident_clusters;            /* of more than one CTA; of single CTAs, two fit an SM */
+    bool is_busy;                     /* no event is done */
+    uint64_t stream_epoch; /* raising it stands for streams made anew, under their old handles */
+    int managed_gpu;       /* that allocated any managed memory */
+    int inits, events;
     int loads, unloads, allocations, launches, occupancy_queries;
 
     /* Of the latest launch. */
@@ -42,6 +46,7 @@ typedef struct {
     FakeMap map;         /* the latest encoded */
     CUstream cleared_on; /* the latest memset's stream */
     size_t cleared_bytes;
+    CUstream waiter, awaited; /* of the latest wait for an event */
 } FakeCuda;
 
 extern FakeCuda fake;
@@ -51,5 +56,7 @@ void fake_destroy_graphs(void);
 
 /* For tests in Python: "GPU 1, stream 7, waited for". */
 const char *fake_latest_call(void);
+int fake_init_count(void);
+void fake_set_managed_gpu(int ordinal);
 
 #endif

@@ -1,0 +1,62 @@
+/* torch.c: calls PyTorch's own C functions, which _torch.py finds. */
+#include "torch.h"
+
+static int look_up(Torch *torch, PyObject *array) {
+    PyObject *module = PyImport_ImportModule("tirxc._torch");
+    PyObject *found = module ? PyObject_CallMethod(module, "functions_for", "(O)", array) : NULL;
+    Py_XDECREF(module);
+    if (!found) return -1;
+    bool is_torch = found != Py_None;
+    if (is_torch && !torch->tensor_type) {
+        torch->tensor_type = Py_NewRef(PyTuple_GetItem(found, 0));
+        torch->is_neg = Py_NewRef(PyTuple_GetItem(found, 1));
+        torch->increment_versions = Py_NewRef(PyTuple_GetItem(found, 2));
+    } else if (!is_torch) {
+        PyObject *earlier = torch->stranger;
+        torch->stranger = Py_NewRef((PyObject *)Py_TYPE(array));
+        Py_XDECREF(earlier);
+    }
+    Py_DECREF(found);
+    return is_torch;
+}
+
+int torch_made(Torch *torch, PyObject *array) {
+    if (torch->tensor_type) return PyObject_TypeCheck(array, (PyTypeObject *)torch->tensor_type);
+    return (PyObject *)Py_TYPE(array) == torch->stranger ? 0 : look_up(torch, array);
+}
+
+int torch_is_negated(const Torch *torch, PyObject *tensor) {
+    PyObject *answer = PyObject_CallFunctionObjArgs(torch->is_neg, tensor, NULL);
+    if (!answer) return -1;
+    bool is_negated = answer != Py_False;
+    Py_DECREF(answer);
+    return is_negated;
+}
+
+static bool is_written(const Torch *torch, const tirx_kernel *kernel, PyObject *args,
+                       size_t index) {
+    return tirx_param_access(kernel, index) & (TIRX_WRITTEN | TIRX_ATOMIC) &&
+           PyObject_TypeCheck(PyTuple_GetItem(args, (Py_ssize_t)index),
+                              (PyTypeObject *)torch->tensor_type);
+}
+
+int torch_note_writes(const Torch *torch, const tirx_kernel *kernel, PyObject *args) {
+    size_t count = tirx_param_count(kernel);
+    PyObject *written = PyList_New(0);
+    for (size_t i = 0; written && i < count; i++)
+        if (is_written(torch, kernel, args, i))
+            append_or_clear(&written, Py_NewRef(PyTuple_GetItem(args, (Py_ssize_t)i)));
+    PyObject *answer =
+        written ? PyObject_CallFunctionObjArgs(torch->increment_versions, written, NULL) : NULL;
+    Py_XDECREF(written);
+    if (!answer) return -1;
+    Py_DECREF(answer);
+    return 0;
+}
+
+void torch_clear(Torch *torch) {
+    Py_CLEAR(torch->tensor_type);
+    Py_CLEAR(torch->is_neg);
+    Py_CLEAR(torch->increment_versions);
+    Py_CLEAR(torch->stranger);
+}
