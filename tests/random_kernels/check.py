@@ -7,7 +7,6 @@ import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -38,9 +37,12 @@ class Plan:
 
 def compile_form(form, arch, ptxas):
     text, sequential = form
-    environment = mock.patch.dict(os.environ, {"TIRX_PTXAS": ptxas} if ptxas else {})
-    with environment:
+    usual = os.environ.get("TIRX_PTXAS", "")  # an empty one counts as none
+    os.environ["TIRX_PTXAS"] = ptxas or usual
+    try:
         return tirxc.compile(text, arch=arch, sequential=sequential, cache=False)
+    finally:
+        os.environ["TIRX_PTXAS"] = usual
 
 
 def instructions(module):

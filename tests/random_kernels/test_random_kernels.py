@@ -6,7 +6,15 @@ import harness
 from random_kernels.check import Plan, check
 from random_kernels.generate import generate
 
-FEATURES = ["pipelines", "constant_operands", "tensor_edges", "integers"]
+FEATURES = [
+    "pipelines",
+    "constant_operands",
+    "tensor_edges",
+    "integers",
+    "gemm_slices",
+    "fill",
+    "narrow_sums",
+]
 
 
 @pytest.mark.parametrize("seed", range(6))

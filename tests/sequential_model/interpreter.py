@@ -207,6 +207,8 @@ class Cta:
                 self.loop(self.trips_for(target, self.value(items)), body)
             case ast.With([ast.withitem(ast.Call(ast.Name("one"), [ast.Name("thread")]))], body):
                 self.branch(self.threads() == 0, body, [])
+            case ast.With([ast.withitem(ast.Call(ast.Name("each")), None)], body):
+                self.block(body)  # lock step is one of the orders that the groups may run in
             case ast.Break():
                 self.left, self.mask = self.left | self.mask, nobody
             case ast.Continue():

@@ -73,13 +73,8 @@ def extreme(function, of_two):
     return choose
 
 
-def population_count(x):
-    return np.bitwise_count(x.view(np.uint32)).astype(x.dtype)
-
-
 INSTRUCTIONS = {
     "mov.b32 $0, $1;": np.copy,
-    "popc.b32 $0, $1;": population_count,
     "add.s32 $0, $1, $2;": np.add,
     "xor.b32 $0, $1, $2;": np.bitwise_xor,
 }

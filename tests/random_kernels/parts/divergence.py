@@ -5,7 +5,9 @@ permutation of the threads. `Place.common` holds the values that may shift such 
 since the threads that run the line agree on them.
 """
 
+import contextlib
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..writer import CTAS, between
 
@@ -17,7 +19,20 @@ class Place:
     depth: int = 0
     loops: int = 0
     is_divergent: bool = False
-    in_function: bool = False
+    may_return: bool = False
+    in_each_warp: bool = False  # where a warp keeps to its own 32 elements
+
+
+class Array(NamedTuple):
+    form: str  # of an element, with {} for the index
+    dtype: str = "i32"
+
+    def read(self, index):
+        element = self.form.format(index)
+        return element if self.dtype == "i32" else f"i32({element})"
+
+    def converted(self, value):
+        return value if self.dtype == "i32" else f"{self.dtype}({value})"
 
 
 class Divergence:
@@ -27,28 +42,41 @@ class Divergence:
         self.calling = {"returns": 0.8}.get(feature, 0.05 * ("returns" in k.features))
         size = self.size
         k.tensor("Y", "i32", (CTAS, 2, size), between(0, 999))
+        k.tensor("Order", "i32", (size,), lambda numbers, shape: numbers.permutation(size))
         k.line("t = thread_id()")
+        self.narrow = k.pick("u8", "i16", "i64")  # threads share a word, or take two each
         k.line(f"sa, sb = shared(i32[{size}]), shared(i32[2, {size}])")
+        k.line(f"sc = shared({self.narrow}[{size}])")
         k.line("copy(sa, Y[cta_id(), 0] + 1000)")
         k.line("copy(sb, Y[cta_id()] + 2000)")
+        k.line(f"copy(sc, {self.narrow}(Y[cta_id(), 1]))")
         k.line("w0: i32 = t")
         k.line("w1: i32 = 1")
-        in_shared = ["sa[{}]", "sb[0, {}]", "sb[1, {}]"]
-        in_tensor = ["Y[cta_id(), 0, {}]", "Y[cta_id(), 1, {}]"]
+        k.line("mine = local(i32[2])")
+        k.line("mine[0], mine[1] = 3 * t, 1")
+        in_shared = [
+            *map(Array, ["sa[{}]", "sb[0, {}]", "sb[1, {}]"]),
+            Array("sc[{}]", self.narrow),
+        ]
+        in_tensor = [Array("Y[cta_id(), 0, {}]"), Array("Y[cta_id(), 1, {}]")]
         # With few arrays, most lines depend on the one before.
         arrays = k.pick(in_shared, in_tensor, in_shared + in_tensor)
         self.arrays = k.random.sample(arrays, k.pick(1, 2, 2))
         self.budget = 0
 
     def choices(self):
-        return {self.region: 6, self.tile_step: 1}
+        return {self.region: 6, self.tile_step: 1, self.one_thread_step: 0.5}
 
     def finish(self):
         k = self.k
         k.record("i32", (self.size,), "sa")
         k.record("i32", (2, self.size), "sb")
-        k.record("i32", (), "w0")
-        k.record("i32", (), "w1")
+        k.record("i32", (self.size,), "i32(sc)")
+        k.record("i32", (), "w0 + 7 * mine[0]")
+        k.record("i32", (), "w1 + 7 * mine[1]")
+        if self is k.parts[-1] and k.chance(self.calling / 2):  # threads leave the kernel itself
+            self.budget = 4
+            self.leave_early(Place(may_return=True))
 
     # Expressions
 
@@ -56,17 +84,21 @@ class Divergence:
         return self.k.pick(*at.common * 2, self.k.scalar(), self.k.pick("1", "5", "33"))
 
     def permutation(self, at):
-        k, size = self.k, self.size
-        shifted = f"({k.pick('t', 't', '5 * t', '-t')} + {self.common(at)} * {k.pick(1, 32, 37)})"
-        flipped = f"t ^ {k.pick(1, 16, 32 if size % 64 == 0 else 31)}"
-        return k.pick("t", "t", f"{size - 1} - t", flipped, *[f"{shifted} % {size}"] * 2)
+        k = self.k
+        t, size = ("lane_id()", 32) if at.in_each_warp else ("t", self.size)
+        shifted = f"({k.pick('', '', '5 * ', '-')}{t} + {self.common(at)} * {k.pick(1, 32, 37)})"
+        flipped = f"({t} ^ {k.pick(1, 16, 32 if size % 64 == 0 else 31)})"
+        forms = {t: 4, f"{size - 1} - {t}": 2, flipped: 2, f"{shifted} % {size}": 4}
+        if at.in_each_warp:
+            return f"32 * warp_id() + {k.weighted(forms)}"
+        return k.weighted(forms | {"Order[t]": 1})
 
     def element(self, at):
         k = self.k
-        scattered = f"{k.pick(*at.own)} % {self.size}"
-        single = f"{self.common(at)} % {self.size}"
-        index = k.weighted({self.permutation(at): 6, scattered: 1, single: 1, "t // 2": 0.5})
-        return k.pick(*self.arrays).format(index)
+        base, size = ("32 * warp_id() + ", 32) if at.in_each_warp else ("", self.size)
+        scattered, single = (f"{base}{x} % {size}" for x in (k.pick(*at.own), self.common(at)))
+        index = k.weighted({self.permutation(at): 6, scattered: 1, single: 1, "t // 2 * 2": 0.5})
+        return k.pick(*self.arrays).read(index)
 
     def value(self, at):
         k = self.k
@@ -97,18 +129,26 @@ class Divergence:
         return f"{first} {k.pick('and', 'or')} {k.weighted(forms)}" if k.chance(0.15) else first
 
     def common_condition(self, at):
-        return f"{self.common(at)} % 3 == {self.k.pick(0, 1, 2)}"
+        return f"{self.k.pick(*at.common * 2, self.k.scalar())} % 3 == {self.k.pick(0, 1, 2)}"
 
     # Statements
 
     def write(self, at):
         k = self.k
-        target, value = k.pick(*self.arrays).format(self.permutation(at)), self.value(at)
+        array = k.pick(*self.arrays)
+        target, value = array.form.format(self.permutation(at)), array.converted(self.value(at))
         forms = {f"{target} = {value}": 6, f"{target} += {value}": 2}
-        k.line(k.weighted(forms | {f"atomic_add({target}, {value})": 0.5}))
+        forms[f"atomic_add({target}, {value})"] = 0.5 * (array.dtype in ("i32", "i64"))
+        k.line(k.weighted(forms))
+
+    def write_all(self, at):
+        """One line with a write to each array, as in a swap."""
+        targets = [array.form.format(self.permutation(at)) for array in self.arrays]
+        values = [array.converted(self.element(at)) for array in self.arrays]
+        self.k.line(f"{', '.join(targets)} = {', '.join(values)}")
 
     def read(self, at):
-        name = self.k.pick("w0", "w1")
+        name = self.k.pick("w0", "w0", "w1", "w1", f"mine[{self.k.pick(*at.own)} % 2]")
         self.k.line(f"{name} = 5 * {name} + ({self.value(at)})")
 
     def name_value(self, at):
@@ -130,7 +170,7 @@ class Divergence:
 
     def jump(self, at):
         k = self.k
-        jumps = ["break", "continue"] * bool(at.loops) + ["return"] * at.in_function
+        jumps = ["break", "continue"] * bool(at.loops) + ["return"] * at.may_return
         jump = k.pick(*jumps)
         # Threads that differ on a `break` take different trips.
         differs = k.chance(0.6) and (jump != "break" or self.raggedness > 0)
@@ -160,9 +200,15 @@ class Divergence:
         counted = replace(inner, common=(*at.common, i))
         if k.chance(0.3):
             k.line(f"{i}: i32 = 0")
-            with k.block(f"while {i} < {trips}:"):
+            is_endless = k.chance(0.25)
+            with k.block("while True:" if is_endless else f"while {i} < {trips}:"):
+                if is_endless:
+                    k.line(f"if {i} >= {trips}: break")
                 k.line(f"{i} += 1")
                 self.statements(counted, 3)
+        elif k.chance(0.08):
+            with k.block(f"for {i} in unroll(2):"):
+                self.statements(counted, 2)
         elif is_ragged and k.chance(0.4):
             strided = f"t, {self.size * 2 + 40}, {self.size}"
             with k.block(f"for {i} in range({k.pick(strided, f'{trips}, 0, -1', f'{trips}, 3')}):"):
@@ -172,22 +218,24 @@ class Divergence:
             with k.block(f"for {i} in range({bounds}):"):
                 self.statements(counted, 3)
 
+    def leave_early(self, at):
+        self.statements(at, 2)
+        self.jump(at)
+        self.statements(at, 2)
+
     def call(self, at):
         k = self.k
         name = k.fresh("step")
         with k.block(f"def {name}():"):
             k.line("nonlocal w0, w1")
-            inner = replace(at, depth=at.depth + 1, loops=0, in_function=True)
-            self.statements(inner, 2)
-            self.jump(inner)
-            self.statements(inner, 2)
+            self.leave_early(replace(at, depth=at.depth + 1, loops=0, may_return=True))
         k.line(f"{name}()")
 
     def statements(self, at, most):
         for _ in range(self.k.random.randint(1, most)):
             self.budget -= 1
-            choices = {self.write: 5, self.read: 2}
-            if at.loops or at.in_function:
+            choices = {self.write: 5, self.read: 2, self.write_all: 0.5}
+            if at.loops or at.may_return:
                 choices[self.jump] = 2
             if self.budget > 0 and at.depth < 4:
                 choices |= {self.branch: 1.5, self.name_value: 0.7, self.call: self.calling}
@@ -195,10 +243,20 @@ class Divergence:
             self.k.weighted(choices)(at)
 
     def region(self):
-        self.budget = self.k.random.randint(3, 8)
-        self.k.weighted({self.branch: 3, self.loop: 1, self.call: 4 * self.calling})(Place())
+        k = self.k
+        self.budget, in_each_warp = k.random.randint(3, 8), k.chance(0.12)
+        start = k.weighted({self.branch: 3, self.loop: 1, self.call: 4 * self.calling})
+        with k.block("with each(warp):") if in_each_warp else contextlib.nullcontext():
+            start(Place(in_each_warp=in_each_warp))
 
     def tile_step(self):
-        """The same arrays as tiles, whose elements other threads hold."""
-        target, source = (self.k.pick(*self.arrays) for _ in range(2))
-        self.k.line(f"{target.format('1:')} += {source.format(f':{self.size - 1}')}")
+        """The same array as a tile, whose elements other threads hold."""
+        form = self.k.pick(*self.arrays).form
+        self.k.line(f"{form.format('1:')} += {form.format(f':{self.size - 1}')}")
+
+    def one_thread_step(self):
+        k = self.k
+        target, source = k.pick(*self.arrays), k.pick(*self.arrays)
+        to, origin = (f"{k.scalar()} * 19 % {self.size}" for _ in range(2))
+        with k.block("with one(thread):"):
+            k.line(f"{target.form.format(to)} += {target.converted(source.read(origin))}")

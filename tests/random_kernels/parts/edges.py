@@ -30,6 +30,7 @@ class Edges:
 
         spaces = [space for space in ("shared", "fragment") if f"{space}_edges" in k.features]
         first = feature.removesuffix("_edges") if feature.endswith("_edges") else "tensor"
+        self.kept = []  # what is on the chip, with its shape
         self.buffers = [self.declare(space) for space in (first, k.pick("tensor", *spaces))]
 
     def declare(self, space):
@@ -39,17 +40,22 @@ class Edges:
             name = k.tensor(k.fresh("W"), self.dtype, (CTAS, *shape), between(1, 100))
             return Buffer(f"{name}[cta_id()]", shape, space)
         rows, columns = k.pick(5, 8, 9, 16), k.pick(20, 24, 32, 37, 48)
+        if space == "shared" and k.chance(0.3):  # a stage, whose neighbour must stay as it is
+            stages = k.bind("s", f"shared({self.dtype}[2, {rows}, {columns}])")
+            k.line(f"{stages}[:] = X[:{rows}, :{columns}]")
+            self.kept += [(f"{stages}[{stage}]", (rows, columns)) for stage in (0, 1)]
+            return Buffer(f"{stages}[{k.pick(0, 1, 'n % 2')}]", (rows, columns), space)
         name = k.bind(space[0], f"{space}({self.dtype}[{rows}, {columns}])")
         k.line(f"copy({name}, X[:{rows}, :{columns}])")
+        self.kept.append((name, (rows, columns)))
         return Buffer(name, (rows, columns), space)
 
     def choices(self):
         return {self.read: 3, self.write: 3, self.move: 2, self.add_up: 1, self.stage: 1.5}
 
     def finish(self):
-        for buffer in self.buffers:
-            if buffer.space != "tensor":
-                self.k.record(self.dtype, buffer.shape, buffer.text)
+        for text, shape in self.kept:
+            self.k.record(self.dtype, shape, text)
 
     # Views
 
@@ -61,23 +67,23 @@ class Edges:
             return k.pick(f"({name} + i64({k.scalar()} % 2))", f"(i64({k.scalar()} % 3) << 32)")
         return name
 
-    def index(self, count, may_be_far):
+    def index(self, count):
         """Of one of `count` tiles, or of one beyond them."""
         k = self.k
-        if may_be_far and k.chance(self.wideness):
+        if k.chance(self.wideness):
             return self.far(*FAR)
         if k.chance(0.35):
             return k.pick(count - 1, k.random.randrange(count))
         return f"{k.scalar()} % {count + k.pick(0, 0, 1)}{k.pick('', '', '', ' - 1')}"
 
-    def span(self, size, extent, may_be_far):
+    def span(self, size, extent):
         k = self.k
         if k.chance(0.35):
             first = k.random.randrange(size)
             return f"{first}:{first + extent}"
         step = k.pick(1, 3, 4, 8)
         start = f"{k.scalar()} * {step} % {size + step} - {k.pick(0, 0, step)}"
-        first = k.bind("at", self.far("i64") if may_be_far and k.chance(self.wideness) else start)
+        first = k.bind("at", self.far("i64") if k.chance(self.wideness) else start)
         return f"{first} : {first} + {extent}"
 
     def bounds(self, size, space):
@@ -89,7 +95,7 @@ class Edges:
         if space == "tensor" and k.chance(self.wideness):
             return f"{low} : {self.far('i64', 'u32', 'u64')}", size
         if space == "tensor" and k.chance(0.5):
-            return f"{k.pick(low, f'{k.scalar()} - 2')} : {high} - {k.scalar()}", size
+            return f"{k.pick(low, f'{k.scalar()} % 5 - 2')} : {high + 2} - {k.scalar()} % 7", size
         return f"{low}:{high}", high - low
 
     def view(self, buffer, shape):
@@ -98,18 +104,22 @@ class Edges:
         if k.chance(0.3):
             slices, sizes = zip(*(self.bounds(size, buffer.space) for size in sizes), strict=True)
             text += f"[{', '.join(slices)}]"
-        is_turned = buffer.space != "fragment" and k.chance(0.1)
+        if len(shape) == 1:  # only a tensor's row may be outside
+            row = self.index(sizes[0]) if buffer.space == "tensor" else None
+            text += f"[{row or k.pick(sizes[0] - 1, f'{k.scalar()} % {sizes[0]}')}]"
+            sizes = sizes[1:]
+        is_turned = len(shape) == 2 and k.chance(0.1)
         pairs = list(zip(sizes, shape[::-1] if is_turned else shape, strict=True))
-        may_be_far = buffer.space == "tensor" or "wide_indices" in k.features
         if k.chance(0.6):
-            indices = [str(self.index(-(-size // extent), may_be_far)) for size, extent in pairs]
-            text += f".tile({pairs[0][1]}, {pairs[1][1]})[{', '.join(indices)}]"
+            indices = [str(self.index(-(-size // extent))) for size, extent in pairs]
+            text += f".tile({', '.join(str(extent) for _, extent in pairs)})[{', '.join(indices)}]"
         else:
-            text += f"[{', '.join(self.span(*pair, may_be_far) for pair in pairs)}]"
+            text += f"[{', '.join(self.span(*pair) for pair in pairs)}]"
         return text + ".T" * is_turned
 
     def shape(self):
-        return self.k.pick(1, 3, 4, 8, 8), self.k.pick(5, 8, 16, 16, 32)
+        rows = () if self.k.chance(0.2) else (self.k.pick(1, 3, 4, 8, 8),)
+        return *rows, self.k.pick(5, 8, 16, 16, 32)
 
     def source(self, shape):
         return self.view(self.k.pick(self.input, *self.buffers * 2), shape)
@@ -135,7 +145,7 @@ class Edges:
         target = self.target(shape)
         value = k.pick(k.random.randint(101, 120), f"{self.operand(shape)} + 1")
         if self.dtype in ("i32", "f32") and not target.startswith("f") and k.chance(0.15):
-            k.line(f"atomic_add({target}, {self.dtype}(arange({shape[1]})))")
+            k.line(f"atomic_add({target}, {self.dtype}(arange({shape[-1]})))")
         else:
             k.line(f"{target}[:] {k.pick('=', '=', '+=')} {value}")
 
@@ -144,9 +154,10 @@ class Edges:
         self.k.line(f"copy({self.target(shape)}, {self.source(shape)}{self.fill()})")
 
     def add_up(self):
-        shape, axis = self.shape(), self.k.pick(0, 1)
+        shape = self.shape()
+        axis = self.k.random.randrange(len(shape))
         value = f"{self.k.pick('sum', 'min')}(i32({self.operand(shape)}), axis={axis})"
-        self.k.record("i32", (shape[1 - axis],), value)
+        self.k.record("i32", shape[:axis] + shape[axis + 1 :], value)
 
     def stage(self):
         """A load that the scheduler may run early, and by TMA."""
