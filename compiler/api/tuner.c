@@ -78,16 +78,21 @@ static void choose(Tuner *tuner) {
     const Candidate *reference = NULL;
     for (int i = 0; i < tuner->candidates.count; i++) {
         Candidate *candidate = &tuner->candidates.at[i];
-        const tirx_trial *trial = candidate->trial;
-        if (!trial) continue;
-        if (reference && tirx_error_status(trial->error) == TIRX_ERR_SOURCE)
-            tx_warning(&tuner->job, (Loc){0},
-                       "tuning leaves out %s, whose output differs from that of %s: %s",
-                       candidate->label, reference->label, tirx_error_message(trial->error));
-        if (trial->error) continue;
+        if (!candidate->trial || candidate->trial->error) continue;
         if (!reference) reference = candidate;
-        if (!tuner->chosen || trial->seconds < tuner->chosen->trial->seconds)
+        if (!tuner->chosen || candidate->trial->seconds < tuner->chosen->trial->seconds)
             tuner->chosen = candidate;
+    }
+    const char *advice = "; if both are right, name that tensor in `@tune(may_differ=...)`";
+    for (int i = 0; reference && i < tuner->candidates.count; i++) {
+        const Candidate *candidate = &tuner->candidates.at[i];
+        if (!candidate->trial || tirx_error_status(candidate->trial->error) != TIRX_ERR_SOURCE)
+            continue;
+        tx_warning(&tuner->job, (Loc){0},
+                   "tuning leaves out %s, whose output differs from that of %s: %s%s",
+                   candidate->label, reference->label, tirx_error_message(candidate->trial->error),
+                   advice);
+        advice = "";
     }
     const tirx_error *refusal = tuner->trials.at[0].error;
     if (!tuner->chosen) give_up(tuner, tirx_error_status(refusal), tirx_error_message(refusal));

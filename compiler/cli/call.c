@@ -118,6 +118,11 @@ static void load_tensor(Call *call, const tirx_kernel *kernel, size_t index, con
     }
     free(bytes);
     if (!ok) cli_fail(EXIT_INPUT, "cannot use %s for tensor '%s': %s", path, name, file.problem);
+    if (file.overflows)
+        fprintf(stderr,
+                "tirxc: warning: %s has %zu value%s too large for %s, the type of '%s': %s\n", path,
+                file.overflows, file.overflows == 1 ? "" : "s",
+                tirx_type_name(tirx_param_type(kernel, index)), name, file.problem);
 }
 
 /* In [0, 1), from the top bits of Knuth's MMIX generator. */

@@ -2,6 +2,7 @@
  * header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), } */
 #include "npy.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -143,13 +144,37 @@ static bool count_elements(NpyArray *array, size_t available_bytes) {
     return true;
 }
 
+static bool contains(const unsigned char *file, size_t size, const char *text) {
+    for (size_t at = 0, length = strlen(text); at + length <= size; at++)
+        if (memcmp(file + at, text, length) == 0) return true;
+    return false;
+}
+
+/* Says what the file is instead, and how to make a .npy file of it. */
+static bool refuse_other_format(NpyArray *array, const unsigned char *file, size_t size) {
+    enum { HEAD_BYTES = 512 }; /* an archive starts with the name of its first member */
+    size_t head = size < HEAD_BYTES ? size : HEAD_BYTES;
+    bool is_zip = size >= 2 && memcmp(file, "PK", 2) == 0;
+    /* Before version 1.6, torch.save wrote a pickle that starts with a number of its own. */
+    if (is_zip ? contains(file, head, "/data.pkl")
+               : contains(file, head, "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8"))
+        return refuse(
+            array,
+            "it is a PyTorch file from torch.save; save one tensor with numpy.save(\"a.npy\", "
+            "tensor.numpy(force=True)), after .float() if it is bf16 or fp8");
+    if (is_zip && contains(file, head, ".npy"))
+        return refuse(array, "it is a .npz archive; save one array with numpy.save");
+    const char *kind = is_zip                                        ? "a zip archive, "
+                       : size > 9 && memcmp(file + 8, "{\"", 2) == 0 ? "a safetensors file, "
+                                                                     : "";
+    return refuse(array, "it is %snot a .npy file; save one array with numpy.save", kind);
+}
+
 bool npy_parse(NpyArray *array, const void *bytes, size_t size) {
     const unsigned char *file = bytes;
     *array = (NpyArray){0};
-    if (size >= 2 && memcmp(file, "PK", 2) == 0)
-        return refuse(array, "it is a .npz archive; save one array with numpy.save");
     if (size < MAGIC_BYTES || memcmp(file, magic, MAGIC_BYTES) != 0)
-        return refuse(array, "it is not a .npy file");
+        return refuse_other_format(array, file, size);
     if (size < MAGIC_BYTES + 6) return refuse(array, "it is truncated in its header");
     unsigned version = file[MAGIC_BYTES];
     if (version < 1 || version > 3)
@@ -196,6 +221,19 @@ static bool convert_element(tirx_type from, uint64_t bits, tirx_type to, void *o
     return bits <= INT64_MAX;
 }
 
+/* A value past a float type's range becomes infinite, or in fp8, the largest that there is. */
+static void note_overflow(NpyArray *array, size_t index, uint64_t bits, tirx_type to,
+                          const void *element) {
+    double value = tirx_element_load(array->type, &bits, 0),
+           stored = tirx_element_load(to, element, 0);
+    uint64_t largest = 0;
+    if (!(fabs(value) > fabs(stored)) && isinf(value) == isinf(stored)) return;
+    tirx_element_store(to, &largest, 0, DBL_MAX);
+    if (fabs(stored) != tirx_element_load(to, &largest, 0) || array->overflows++ > 0) return;
+    snprintf(array->problem, sizeof array->problem, "element %zu is %g, and became %s", index,
+             value, isinf(stored) ? "infinite" : "the largest that there is");
+}
+
 bool npy_convert(NpyArray *array, tirx_type type, void *out) {
     size_t bytes = tirx_type_bytes(type);
     if (!array->type && (numpy_code(type) || type == TIRX_E5M2 || bytes != array->element_bytes))
@@ -209,6 +247,8 @@ bool npy_convert(NpyArray *array, tirx_type type, void *out) {
         else if (!convert_element(array->type, bits, type, element))
             return refuse(array, "element %zu is %.17g, which %s cannot hold", i,
                           tirx_element_load(array->type, &bits, 0), tirx_type_name(type));
+        else if (!is_integer(type))
+            note_overflow(array, i, bits, type, element);
     }
     return true;
 }

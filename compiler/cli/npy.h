@@ -13,7 +13,8 @@ typedef struct {
     bool big_endian, fortran_order;
     int rank;
     int64_t shape[TIRX_MAX_RANK];
-    char problem[160]; /* why a function below returned false */
+    size_t overflows;  /* elements that were too large for the float type that they became */
+    char problem[200]; /* why a function below returned false, or else the first overflow */
 } NpyArray;
 
 /* Reads untrusted bytes. */

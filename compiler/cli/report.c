@@ -95,6 +95,8 @@ static Work print_work(const Report *report, const tirx_device *device) {
 
     printf("\nOne simulated launch\n");
     printf("  tensor-core operations  %16" PRIu64 "\n", sum.mma_flops);
+    uint64_t float_operations = tirx_device_float_operations(device);
+    printf("  other float operations  %16" PRIu64 "\n", float_operations);
     printf("  warp instructions       %16" PRIu64 "\n", sum.instructions);
     printf("  bytes                   %16s %16s\n", "read", "written");
     printf("    shared memory         %16" PRIu64 " %16" PRIu64 "\n", sum.shared_read_bytes,
@@ -103,7 +105,7 @@ static Work print_work(const Report *report, const tirx_device *device) {
            sum.global_written_bytes);
     printf("    each tensor once      %16" PRIu64 " %16" PRIu64 "\n", read, written);
     int mma_bits = resources_mma_bits(tirx_kernel_facts(report->kernel, report->arch_index));
-    return (Work){sum.mma_flops, mma_bits, read + written};
+    return (Work){sum.mma_flops, mma_bits, read + written, float_operations};
 }
 
 static void simulate(const Report *report, FILE *svg) {

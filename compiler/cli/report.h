@@ -19,6 +19,7 @@ typedef struct {
     uint64_t mma_flops;
     int mma_bits;
     uint64_t memory_bytes;
+    uint64_t float_operations; /* outside the tensor cores */
 } Work;
 
 void roofline_print(const Work *work);

@@ -1,29 +1,39 @@
 /* roofline.c: the least time that a launch could take on a GPU: its operations at the tensor cores'
- * peak, or its bytes at the memory's, whichever is longer. As a table and as a chart. */
+ * peak, or its bytes at the memory's, whichever is longer. A kernel with no MMA is placed by its
+ * other arithmetic, at the peak for f32. As a table and as a chart. */
 #include "report.h"
 
 #include <math.h>
 
 typedef struct {
     const char *name, *source, *colour;
-    double tflops[3]; /* dense: tf32, 16-bit, 8-bit */
+    double tflops[4]; /* dense: tf32, 16-bit, 8-bit; then f32 outside the tensor cores */
     double terabytes_per_s;
 } Gpu;
 
 static const Gpu GPUS[] = {
-    {"H100", "NVIDIA's specification of the H100 SXM", "#0072b2", {494.7, 989.4, 1978.9}, 3.35},
-    {"H200", "NVIDIA's specification of the H200 SXM", "#009e73", {494.7, 989.4, 1978.9}, 4.8},
-    {"B200", "NVIDIA's specification of the HGX B200", "#d55e00", {1100, 2250, 4500}, 7.7},
+    {"H100",
+     "NVIDIA's specification of the H100 SXM",
+     "#0072b2",
+     {494.7, 989.4, 1978.9, 66.9},
+     3.35},
+    {"H200",
+     "NVIDIA's specification of the H200 SXM",
+     "#009e73",
+     {494.7, 989.4, 1978.9, 66.9},
+     4.8},
+    {"B200", "NVIDIA's specification of the HGX B200", "#d55e00", {1100, 2250, 4500, 75}, 7.7},
 };
 
 enum { GPU_COUNT = sizeof GPUS / sizeof *GPUS };
 
 static int precision(const Work *work) {
+    if (work->mma_flops == 0) return 3;
     return work->mma_bits == 32 ? 0 : work->mma_bits == 8 ? 2 : 1;
 }
 
 static const char *precision_name(const Work *work) {
-    static const char *const names[] = {"tf32", "16-bit", "8-bit"};
+    static const char *const names[] = {"tf32", "16-bit", "8-bit", "f32"};
     return names[precision(work)];
 }
 
@@ -31,8 +41,12 @@ static double peak_tflops(const Gpu *gpu, const Work *work) {
     return gpu->tflops[precision(work)];
 }
 
+static double operations(const Work *work) {
+    return (double)(work->mma_flops ? work->mma_flops : work->float_operations);
+}
+
 static double compute_us(const Gpu *gpu, const Work *work) {
-    return (double)work->mma_flops / peak_tflops(gpu, work) * 1e-6;
+    return operations(work) / peak_tflops(gpu, work) * 1e-6;
 }
 
 static double memory_us(const Gpu *gpu, const Work *work) {
@@ -44,12 +58,13 @@ static double bound_us(const Gpu *gpu, const Work *work) {
 }
 
 static const char *limit_name(const Gpu *gpu, const Work *work) {
-    return compute_us(gpu, work) > memory_us(gpu, work) ? "tensor cores" : "memory";
+    if (compute_us(gpu, work) <= memory_us(gpu, work)) return "memory";
+    return work->mma_flops ? "tensor cores" : "arithmetic";
 }
 
 /* Operations a byte. */
 static double intensity(const Work *work) {
-    return (double)work->mma_flops / fmax(1, (double)work->memory_bytes);
+    return operations(work) / fmax(1, (double)work->memory_bytes);
 }
 
 void roofline_print(const Work *work) {
@@ -85,7 +100,7 @@ static void draw_line(FILE *svg, double x1, double y1, double x2, double y2, con
     fprintf(svg, "<line x1='%.1f' y1='%.1f' x2='%.1f' y2='%.1f' %s/>\n", x1, y1, x2, y2, style);
 }
 
-static void draw_axes(const Chart *chart) {
+static void draw_axes(const Chart *chart, const Work *work) {
     FILE *svg = chart->svg;
     for (int decade = chart->first_decade; decade <= chart->last_decade; decade++) {
         double x = x_of(chart, pow(10, decade));
@@ -100,10 +115,11 @@ static void draw_axes(const Chart *chart) {
                 pow(10, decade));
     }
     fprintf(svg,
-            "<text x='%d' y='%d' text-anchor='middle'>tensor-core operations a byte of memory "
+            "<text x='%d' y='%d' text-anchor='middle'>%s operations a byte of memory "
             "traffic</text>\n<text transform='translate(18 %d) rotate(-90)' "
             "text-anchor='middle'>TFLOP/s, at most</text>\n",
-            (LEFT + RIGHT) / 2, BOTTOM + 38, (TOP + BOTTOM) / 2);
+            (LEFT + RIGHT) / 2, BOTTOM + 38, work->mma_flops ? "tensor-core" : "floating-point",
+            (TOP + BOTTOM) / 2);
 }
 
 /* Later roofs are thinner, so that two with one peak both show. */
@@ -117,7 +133,7 @@ static void draw_roof(const Chart *chart, int index, const Work *work) {
             LEFT, y_of(chart, start * gpu->terabytes_per_s),
             x_of(chart, peak / gpu->terabytes_per_s), y_of(chart, peak), RIGHT, y_of(chart, peak),
             gpu->colour, index == 0 ? 5 : 2);
-    if (work->mma_flops > 0)
+    if (operations(work) > 0)
         fprintf(svg, "<circle cx='%.1f' cy='%.1f' r='%d' fill='%s' stroke='white'/>\n",
                 x_of(chart, intensity(work)),
                 y_of(chart, fmin(peak, intensity(work) * gpu->terabytes_per_s)), index == 0 ? 7 : 5,
@@ -142,7 +158,7 @@ static void draw_name(FILE *svg, const char *name) {
 }
 
 void roofline_draw(FILE *svg, const char *kernel, const Work *work) {
-    double decade = work->mma_flops > 0 ? log10(intensity(work)) : 0;
+    double decade = operations(work) > 0 ? log10(intensity(work)) : 0;
     Chart chart = {svg, (int)fmin(0, floor(decade)), (int)fmax(4, ceil(decade))};
     fprintf(
         svg,
@@ -156,10 +172,15 @@ void roofline_draw(FILE *svg, const char *kernel, const Work *work) {
         "</text>\n<text x='%d' y='46' fill='#666'>A bound from dense %s peaks, not a measurement. "
         "This launch: %.4g operations a byte.</text>\n",
         LEFT, precision_name(work), intensity(work));
-    draw_axes(&chart);
-    if (work->mma_flops > 0) {
+    draw_axes(&chart, work);
+    if (operations(work) > 0) {
         double x = x_of(&chart, intensity(work));
         draw_line(svg, x, TOP, x, BOTTOM, "stroke='#333' stroke-dasharray='4 4'");
+    } else {
+        fprintf(svg,
+                "<text x='%d' y='%d'>This launch has no floating-point arithmetic, so it lies off "
+                "the chart, to the left.</text>\n",
+                LEFT + 8, TOP + 18);
     }
     for (int i = 0; i < GPU_COUNT; i++) draw_roof(&chart, i, work);
     fputs("</svg>\n", svg);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "elaborate/elaborator.h"
+#include "elaborate/may_differ.h"
 
 enum { MAX_CANDIDATES = 1024 };
 
@@ -36,7 +37,9 @@ static void check_name(Elaborator *el, const Node *definition, NodeList argument
     const char *name = argument->text;
     for (int i = 0; i < index; i++)
         if (strcmp(arguments.at[i]->text, name) == 0) FAIL(el, "`%s` is given twice", name);
+    if (tx_is_may_differ(definition, argument)) return;
     Suggestion s = {.wrong = name};
+    tx_consider(&s, "may_differ");
     for (int i = tx_first_constant(definition); i < definition->items.count; i++) {
         if (strcmp(definition->items.at[i]->text, name) == 0) return;
         tx_consider(&s, definition->items.at[i]->text);
@@ -82,6 +85,7 @@ static CandidateList expand(Elaborator *el, const Node *definition, const Node *
         const Node *argument = decorator->items.at[i];
         el->b.loc = tx_node_loc(el, argument);
         check_name(el, definition, decorator->items, i);
+        if (tx_is_may_differ(definition, argument)) continue;
         StringList values = values_to_try(el, argument);
         if (values.count == 0 || !tx_defined_text(el, argument->text))
             product = cross(el, product, argument->text, values);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "elaborate/elaborator.h"
+#include "elaborate/may_differ.h"
 #include "ir/affine.h"
 #include "ir/view.h"
 #include "ir/walk.h"
@@ -165,6 +166,7 @@ Kernel *tx_elaborate_kernel(Elaborator *el, const Function *function) {
     el->program.candidates = tx_list_candidates(el, definition);
     if (el->options->skips_bodies) return kernel;
     add_parameters(el, definition);
+    tx_mark_may_differ(el, definition);
     el->b.loc = kernel->loc;
     tx_run_body(el, el->at.context, definition);
     tx_close_region(el);

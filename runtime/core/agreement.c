@@ -41,7 +41,17 @@ static double tolerance_for(const Plan *plan, const PlanParam *output) {
     return tolerance;
 }
 
-static size_t row_offset(const Tensor *tensor, int64_t row) {
+int64_t tx_row_count(const Tensor *tensor) {
+    int64_t rows = 1;
+    for (uint32_t axis = 0; axis + 1 < tensor->rank; axis++) rows *= tensor->shape[axis];
+    return rows;
+}
+
+int64_t tx_row_length(const Tensor *tensor) {
+    return tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
+}
+
+size_t tx_row_offset(const Tensor *tensor, int64_t row) {
     int64_t offset = 0;
     for (int axis = (int)tensor->rank - 2; axis >= 0; axis--) {
         offset += row % tensor->shape[axis] * tensor->stride_bytes[axis];
@@ -61,7 +71,7 @@ static double mean_magnitude(Comparison *c) {
     if (c->mean >= 0) return c->mean;
     double sum = 0;
     for (int64_t row = 0; row < c->rows; row++) {
-        const char *expected = c->expected + row_offset(c->tensor, row);
+        const char *expected = c->expected + tx_row_offset(c->tensor, row);
         for (int64_t column = 0; column < c->length; column++) {
             double size = fabs(value_at(c, expected, column));
             if (isfinite(size)) sum += size;
@@ -93,38 +103,40 @@ static int64_t compare_integers(const Comparison *c, const char *actual, const c
     return -1;
 }
 
-static tirx_error *disagree(const Comparison *c, int64_t row, int64_t column) {
-    int64_t index[PLAN_MAX_RANK] = {0}, rest = row * c->length + column;
-    for (uint32_t axis = c->tensor->rank; axis-- > 0; rest /= c->tensor->shape[axis])
-        index[axis] = rest % c->tensor->shape[axis];
-    tirx_error *error = tx_fail(TIRX_ERR_SOURCE, "%s[", c->param->name);
-    for (uint32_t axis = 0; axis < c->tensor->rank; axis++)
+tirx_error *tx_fail_at_element(const PlanParam *param, const Tensor *tensor, int64_t element,
+                               const char *actual, const char *expected) {
+    int64_t index[PLAN_MAX_RANK] = {0}, rest = element;
+    for (uint32_t axis = tensor->rank; axis-- > 0; rest /= tensor->shape[axis])
+        index[axis] = rest % tensor->shape[axis];
+    tirx_error *error = tx_fail(TIRX_ERR_SOURCE, "%s[", param->name);
+    for (uint32_t axis = 0; axis < tensor->rank; axis++)
         error = tx_fail_more(error, "%s%" PRId64, axis ? ", " : "", index[axis]);
-    size_t offset = row_offset(c->tensor, row);
-    return tx_fail_more(error, "] is %.9g, not %.9g", value_at(c, c->actual + offset, column),
-                        value_at(c, c->expected + offset, column));
+    size_t offset = tx_row_offset(tensor, element / tx_row_length(tensor));
+    size_t column = (size_t)(element % tx_row_length(tensor));
+    return tx_fail_more(error, "] is %.9g, not %.9g",
+                        tirx_element_load(param->type, actual + offset, column),
+                        tirx_element_load(param->type, expected + offset, column));
 }
 
 static tirx_error *compare_rows(Comparison *c) {
     for (int64_t row = 0; row < c->rows; row++) {
-        size_t offset = row_offset(c->tensor, row);
+        size_t offset = tx_row_offset(c->tensor, row);
         const char *actual = c->actual + offset, *expected = c->expected + offset;
         if (memcmp(actual, expected, (size_t)(c->length * c->tensor->element_bytes)) == 0) continue;
         int64_t column = c->tolerance > 0 ? compare_floats(c, actual, expected)
                                           : compare_integers(c, actual, expected);
-        if (column >= 0) return disagree(c, row, column);
+        if (column >= 0)
+            return tx_fail_at_element(c->param, c->tensor, row * c->length + column, c->actual,
+                                      c->expected);
     }
     return NULL;
 }
 
 tirx_error *tx_check_agreement(const Plan *plan, size_t param, const Tensor *tensor,
                                const char *actual, const char *expected) {
-    Comparison c = {&plan->params[param], tensor, actual, expected, 1, 1, .mean = -1};
+    Comparison c = {&plan->params[param],  tensor,    actual, expected, tx_row_count(tensor),
+                    tx_row_length(tensor), .mean = -1};
     c.tolerance = tolerance_for(plan, c.param);
-    for (uint32_t axis = 0; axis < tensor->rank; axis++) {
-        c.rows *= c.length;
-        c.length = tensor->shape[axis];
-    }
     if (c.tolerance > 0 && tensor->element_bytes == 2 && c.rows * c.length > UINT16_MAX)
         c.values = malloc((UINT16_MAX + 1) * sizeof(float)); /* it can do without */
     for (unsigned bits = 0; c.values && bits <= UINT16_MAX; bits++)

@@ -133,3 +133,7 @@ void tirx_device_set_handlers(tirx_device *device, tirx_sim_report_handler *repo
 const tirx_sim_line_counters *tirx_device_counters(const tirx_device *device, size_t index) {
     return device->driver->simulated ? device->driver->tirx_sim_counters(index) : NULL;
 }
+
+uint64_t tirx_device_float_operations(const tirx_device *device) {
+    return device->driver->simulated ? device->driver->tirx_sim_float_operations() : 0;
+}

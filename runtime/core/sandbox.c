@@ -120,3 +120,15 @@ tirx_error *tx_sandbox_fetch(const Sandbox *sandbox, size_t param, void *span) {
     memcpy(span, tensor->used.data, bytes);
     return NULL;
 }
+
+tirx_error *tx_sandbox_store(const Sandbox *sandbox, size_t param, const void *span) {
+    const Driver *driver = sandbox->driver;
+    const SandboxTensor *tensor = &sandbox->tensors[param];
+    size_t bytes = tensor->original.span_bytes;
+    if (!driver->simulated)
+        return tx_driver_check(driver,
+                               driver->cuMemcpyHtoD((uintptr_t)tensor->used.data, span, bytes),
+                               "copy a tensor to the GPU");
+    memcpy(tensor->used.data, span, bytes);
+    return NULL;
+}

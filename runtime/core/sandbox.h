@@ -9,6 +9,7 @@
 
 typedef struct {
     unsigned access; /* by any of the kernels */
+    bool may_differ; /* by the word of any of them */
     Tensor original; /* the caller's, or that uploaded */
     tirx_tensor used;
     uint64_t allocations[2];
@@ -23,7 +24,8 @@ typedef struct {
     SandboxTensor tensors[PLAN_MAX_PARAMS];
 } Sandbox;
 
-/* The caller sets the fields up to `count`, and each tensor's `access`, and zeroes the rest. */
+/* The caller sets the fields up to `count`, and each tensor's `access` and `may_differ`, and zeroes
+ * the rest. */
 tirx_error *tx_sandbox_fill(Sandbox *sandbox, const Plan *plan, const tirx_arg *args);
 void tx_sandbox_free(Sandbox *sandbox);
 
@@ -34,7 +36,8 @@ bool tx_sandbox_is_output(const Sandbox *sandbox, size_t param);
  * bits of the other outputs, so that an element left unwritten shows. */
 tirx_error *tx_sandbox_reset(const Sandbox *sandbox, bool poisons, CUstream stream);
 
-/* Copies an output's whole span to the host. */
+/* Copy an output's whole span to the host, and from it. */
 tirx_error *tx_sandbox_fetch(const Sandbox *sandbox, size_t param, void *span);
+tirx_error *tx_sandbox_store(const Sandbox *sandbox, size_t param, const void *span);
 
 #endif

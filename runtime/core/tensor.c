@@ -18,9 +18,17 @@ tirx_tensor tx_tensor_description(const void *either) {
 
 static tirx_error *check_type_and_rank(const PlanParam *param, const tirx_tensor *given) {
     const char *wanted = tx_plan_type_name(param->type);
-    if (given->type != param->type && tx_plan_type_name(given->type))
-        return tx_fail(TIRX_ERR_ARGUMENT, "argument '%s' has type %s, but must have type %s",
-                       param->name, tx_plan_type_name(given->type), wanted);
+    const char *actual = tx_plan_type_name(given->type), *constant = param->type_constant;
+    if (given->type != param->type && actual) {
+        tirx_error *error =
+            tx_fail(TIRX_ERR_ARGUMENT, "argument '%s' has type %s, but must have type %s",
+                    param->name, actual, wanted);
+        if (!constant || !*constant) return error;
+        return tx_fail_more(
+            error,
+            ", which the constant %s sets; convert the argument, or compile with %s defined as %s",
+            constant, constant, actual);
+    }
     if (given->type != param->type)
         return tx_fail(TIRX_ERR_ARGUMENT,
                        "argument '%s' has a type that tirxc lacks (DLPack code %u, %u bits), but "

@@ -185,8 +185,9 @@ typedef struct {
 } tirx_trial;
 
 /* Compares kernels that should do the same, on copies of the tensors that they write. Their outputs
- * must agree with those of the first that takes the arguments; a GPU then times them. It ends
- * early, with an error, if one faults. `progress` may be null. */
+ * must agree with those of the first that takes the arguments, or of a later one that writes all
+ * that it does and more; a GPU then times them. Tensors declared `may_differ` are not compared. It
+ * ends early, with an error, if one faults. `progress` may be null. */
 TIRX_API tirx_error *tirx_device_compare(tirx_device *device, tirx_trial *trials,
                                          size_t trial_count, const tirx_arg *args, size_t count,
                                          tirx_progress_handler *progress, void *user);
@@ -198,6 +199,7 @@ TIRX_API void tirx_device_set_handlers(tirx_device *device, tirx_sim_report_hand
                                        tirx_sim_progress_handler *progress, void *user);
 TIRX_API const tirx_sim_line_counters *tirx_device_counters(const tirx_device *device,
                                                             size_t index);
+TIRX_API uint64_t tirx_device_float_operations(const tirx_device *device);
 
 #ifdef __cplusplus
 }

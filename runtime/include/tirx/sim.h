@@ -69,6 +69,11 @@ typedef struct {
  * null past the last. It is valid until the thread's next launch. */
 TIRX_SIM_API const tirx_sim_line_counters *tirx_sim_counters(size_t index);
 
+/* The floating-point operations of this thread's latest launch outside the tensor cores: one for
+ * each element that an arithmetic instruction gives, and two for a multiply-add. A packed pair of
+ * 16-bit elements counts as one, since it takes the time of one f32. */
+TIRX_SIM_API uint64_t tirx_sim_float_operations(void);
+
 #ifdef __cplusplus
 }
 #endif

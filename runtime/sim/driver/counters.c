@@ -27,6 +27,17 @@ const tirx_sim_line_counters *tirx_sim_counters(size_t index) {
     return table && index < table->count ? &table->lines[index] : NULL;
 }
 
+static _Thread_local uint64_t float_operations;
+
+uint64_t *tx_restart_float_operations(void) {
+    float_operations = 0;
+    return &float_operations;
+}
+
+uint64_t tirx_sim_float_operations(void) {
+    return float_operations;
+}
+
 static int compare_lines(const void *left, const void *right) {
     const tirx_sim_line_counters *a = left, *b = right;
     int order = strcmp(a->file, b->file);

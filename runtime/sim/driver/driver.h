@@ -38,5 +38,7 @@ Region *tx_copy_regions(size_t *count);
 /* counters.c */
 /* Makes the per-instruction counters the calling thread's latest, summed by source line. */
 void tx_publish_counters(const Kernel *kernel, const tirx_sim_line_counters *counters);
+/* The calling thread's count, set to zero. */
+uint64_t *tx_restart_float_operations(void);
 
 #endif

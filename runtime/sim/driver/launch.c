@@ -126,6 +126,7 @@ EXPORT CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction functi
         status = copy_parameters(&request, values, extra);
     if (!status) {
         Job job;
+        request.float_operations = tx_restart_float_operations();
         tx_start_job(&job);
         status = tx_launch(&job, &request, counters);
         tx_publish_counters(request.kernel, counters);

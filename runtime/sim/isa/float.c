@@ -82,6 +82,8 @@ static Step run(Warp *w, const Instr *in) {
         if (in->rounding) tx_set_rounding(ROUND_NEAREST);
         tx_pack_reals(w, element, part, v.result, packed);
     }
+    uint64_t operations = (v.is_f32 ? tx_parts(in->type) : 1) << (form == &fma_form);
+    *w->launch->request->float_operations += operations * (uint64_t)__builtin_popcount(w->active);
     tx_write(w, in->operands[0], packed);
     return STEP_NEXT;
 }

@@ -39,6 +39,7 @@ typedef struct {
     const Region *regions;
     size_t region_count;
     Settings settings;
+    uint64_t *float_operations; /* the launch adds to it */
 } LaunchRequest;
 
 /* Runs the grid. `counters` has a zeroed entry for each of the kernel's instructions. */
