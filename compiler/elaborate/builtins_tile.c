@@ -124,7 +124,7 @@ static Value call_workspace(Elaborator *el, const Value *arguments) {
     for (int d = 0; d < type->rank; d++)
         if (!(extents[d] = tx_launch_form(&el->b, type->extent[d])))
             FAIL(el, "the host computes a workspace's shape, so it may use only integer arithmetic "
-                     "on the kernel's parameters, dimensions and `sm_count`");
+                     "on the kernel's parameters, dimensions, `sm_count` and `resident_clusters`");
     Buffer *tensor = tx_add_workspace(kernel, "workspace", el->b.loc, type->dtype, type->rank,
                                       extents, workspace_contents(el, arguments[1], arguments[2]));
     return (Value){VALUE_VIEW, .expr = tx_whole(&el->b, tensor)};

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+import tirxc
+from harness import run_tirxc
+
 MEET = """
     from std.schedule import persistent_grid
 
@@ -72,3 +75,33 @@ def test_the_simulator_holds_no_more_than_it_says(simulator):
     late = np.zeros(132, np.int32)
     simulator.run(simulator.compile(source).crowd, late, sms=132)
     assert late.tolist() == [0] * 120 + [1] * 12
+
+
+MUST_FIT = """\
+@kernel
+def must_fit(Y: i32[4], clusters: i32):
+    launch(grid=(resident_clusters + clusters) * 4, cluster=4, warps=1, resident=True)
+    ballast = shared(i32[50000])
+    with one(thread):
+        ballast[cta_id()] = 1
+        atomic_add(Y[0], ballast[cta_id()])
+"""
+
+
+def test_a_grid_that_must_be_resident_and_cannot_is_refused(device):
+    kernel, y = device.compile(MUST_FIT).must_fit, np.zeros(4, np.int32)
+    device.run(kernel, y, 0, sms=132)
+    fitting = y[0]
+    message = (
+        rf"has {fitting + 4} CTAs .* hold {fitting} in clusters of 4; .*resident_clusters \* 4"
+    )
+    with pytest.raises(tirxc.ArgumentError, match=message):
+        device.run(kernel, y, 1, sms=132)
+    assert y[0] == fitting > 0
+
+
+def test_the_report_and_the_header_say_so(tmp_path):
+    path = tmp_path / "must_fit.tirx"
+    path.write_text(MUST_FIT)
+    assert "CTAs wait for each other" in run_tirxc("report", path).stdout
+    assert "CTAs wait for each other" in run_tirxc(path, "--emit", "header").stdout

@@ -57,6 +57,12 @@ def test_negate(device):
     assert_close(y, -x, rtol=0)
 
 
+def test_positives(device):
+    x, count, kept = randn(700), np.zeros(4, np.int32), poisoned(700, "i32")
+    run_sample(device, "positives", x, count, kept)
+    assert sorted(kept[: count[0]]) == list(np.flatnonzero(x > 0))
+
+
 def test_total(device):
     x, y = randn(5000), poisoned(4)
     run_sample(device, "total", x, y)
