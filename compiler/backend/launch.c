@@ -3,13 +3,15 @@
 
 #include "backend/notes.h"
 #include "backend/table.h"
+#include "ir/facts.h"
 #include "support/numbers.h"
 
 typedef struct Planner {
     Job *job;
     const Kernel *kernel;
     VEC(PlanNode) nodes;
-    ExprTable planned;
+    ExprTable planned[2]; /* by `in_shape` */
+    bool in_shape;
 } Planner;
 
 static tirx_type public_type(DType dtype) {
@@ -67,7 +69,7 @@ static PlanExpr plan_var(Planner *p, const Var *var) {
     if (var->kind == VAR_SM_COUNT) return add_node(p, (PlanNode){.op = PLAN_SM_COUNT});
     if (var->kind == VAR_RESIDENT_CLUSTERS)
         return add_node(p, (PlanNode){.op = PLAN_RESIDENT_CLUSTERS});
-    if (var->kind == VAR_PARAMETER) return binary(p, PLAN_SCALAR, parameter_index(p, var), 0);
+    if (var->kind == VAR_PARAMETER) return binary(p, PLAN_SCALAR_BITS, parameter_index(p, var), 0);
     for (int i = 0; i < kernel->dimensions.count; i++)
         if (kernel->dimensions.at[i] == var) return binary(p, PLAN_DIM, (uint32_t)i, 0);
     for (int i = 0; i < kernel->parameters.count; i++) {
@@ -79,23 +81,20 @@ static PlanExpr plan_var(Planner *p, const Var *var) {
     tx_internal(p->job, kernel->loc, "`%s` is not known at launch", var->name);
 }
 
-/* The low bits of `x`, as a value of the type. */
-static PlanExpr wrap(Planner *p, PlanExpr x, DType dtype) {
-    int bits = 8 * tx_dtype_bytes(dtype);
-    if (dtype == DT_BOOL || bits == 64) return x;
-    x = binary(p, PLAN_AND, x, constant(p, (INT64_C(1) << bits) - 1));
-    if (!tx_is_signed(dtype)) return x;
-    PlanExpr sign = constant(p, INT64_C(1) << (bits - 1));
-    return binary(p, PLAN_SUB, binary(p, PLAN_XOR, x, sign), sign);
+/* An op as the kernel does it. In a parameter's shape, i32 keeps all 64 bits, so that the launch
+ * can solve for a dimension; it refuses a shape that would wrap. */
+static PlanExpr typed(Planner *p, PlanOp op, DType dtype, PlanExpr a, PlanExpr b) {
+    if (dtype == DT_BOOL || (dtype == DT_I32 && p->in_shape)) return binary(p, op, a, b);
+    return add_node(
+        p, (PlanNode){.op = PLAN_TYPED, .a = a, .b = b, .c = op, .value = public_type(dtype)});
 }
 
 static PlanExpr plan_conversion(Planner *p, const Expr *e, PlanExpr x) {
-    DType dtype = e->type.dtype;
-    Facts facts = e->args[0]->facts;
-    if (dtype == DT_BOOL) return binary(p, PLAN_NE, x, constant(p, 0));
-    bool fits = tx_wrap_integer(dtype, facts.min) == facts.min &&
-                tx_wrap_integer(dtype, facts.max) == facts.max;
-    return fits ? x : wrap(p, x, dtype);
+    DType from = e->args[0]->type.dtype, to = e->type.dtype;
+    if (to == DT_BOOL) return typed(p, PLAN_NE, from, x, constant(p, 0));
+    if (tx_dtype_bytes(to) == 8 || (e->op == OP_CONVERT && !tx_may_wrap(e))) return x;
+    PlanNode low_bits = {.op = PLAN_TYPED, .a = x, .b = x, .c = PLAN_OR, .value = public_type(to)};
+    return add_node(p, low_bits);
 }
 
 static PlanExpr plan_op(Planner *p, const Expr *e, const PlanExpr *args) {
@@ -108,40 +107,34 @@ static PlanExpr plan_op(Planner *p, const Expr *e, const PlanExpr *args) {
         [OP_EQ] = PLAN_EQ,         [OP_NE] = PLAN_NE,
     };
     PlanExpr x = args[0], y = args[1];
-    bool is_bool = e->type.dtype == DT_BOOL;
-    /* In `N > 0 and M % N == 0`, the second half may have no value. */
-    if (is_bool && e->op == OP_AND) return choice(p, x, y, x);
-    if (is_bool && e->op == OP_OR) return choice(p, x, x, y);
-    if (same[e->op] != PLAN_CONST) return binary(p, same[e->op], x, y);
+    DType dtype = e->args[0]->type.dtype;
+    if (same[e->op] != PLAN_CONST) return typed(p, same[e->op], dtype, x, y);
     switch (e->op) {
-    case OP_GT: return binary(p, PLAN_LT, y, x);
-    case OP_GE: return binary(p, PLAN_LE, y, x);
-    case OP_NOT: return binary(p, PLAN_XOR, x, constant(p, is_bool ? 1 : -1));
-    case OP_NEG: return binary(p, PLAN_SUB, constant(p, 0), x);
-    case OP_ABS: return binary(p, PLAN_MAX, x, binary(p, PLAN_SUB, constant(p, 0), x));
+    case OP_GT: return typed(p, PLAN_LT, dtype, y, x);
+    case OP_GE: return typed(p, PLAN_LE, dtype, y, x);
+    case OP_NOT: return typed(p, PLAN_XOR, dtype, x, constant(p, tx_wrap_integer(dtype, -1)));
+    case OP_NEG: return typed(p, PLAN_SUB, dtype, constant(p, 0), x);
+    case OP_ABS:
+        if (!tx_is_signed(dtype)) return x;
+        return typed(p, PLAN_MAX, dtype, x, typed(p, PLAN_SUB, dtype, constant(p, 0), x));
     case OP_WHERE: return choice(p, x, y, args[2]);
     default: tx_internal(p->job, p->kernel->loc, "`%s` at launch", tx_op_info(e->op)->spelling);
     }
 }
 
-/* Arithmetic on i32 keeps all 64 bits, so that a grid which overflows is refused, not wrapped. */
 static PlanExpr plan_expr(Planner *p, const Expr *e) {
     if (e->op == OP_CONST) return constant(p, e->integer);
     if (e->op == OP_VAR) return plan_var(p, e->var);
-    PlanExpr *known = *tx_table_slot(p->job, &p->planned, e);
+    PlanExpr *known = *tx_table_slot(p->job, &p->planned[p->in_shape], e);
     if (known) return *known;
 
     PlanExpr args[3] = {0};
     TX_ASSERT(p->job, e->count >= 1 && e->count <= TX_COUNT(args));
     for (int k = 0; k < e->count; k++) args[k] = plan_expr(p, e->args[k]);
     known = NEW(p->job, PlanExpr);
-    if (e->op == OP_CONVERT || e->op == OP_BITCAST) {
-        *known = plan_conversion(p, e, args[0]);
-    } else {
-        *known = plan_op(p, e, args);
-        if (e->type.dtype != DT_I32) *known = wrap(p, *known, e->type.dtype);
-    }
-    *tx_table_slot(p->job, &p->planned, e) = known;
+    bool converts = e->op == OP_CONVERT || e->op == OP_BITCAST;
+    *known = converts ? plan_conversion(p, e, args[0]) : plan_op(p, e, args);
+    *tx_table_slot(p->job, &p->planned[p->in_shape], e) = known;
     return *known;
 }
 
@@ -163,8 +156,10 @@ static PlanParam plan_parameter(Planner *p, Parameter parameter) {
         .type_constant = tensor->dtype_constant,
         .may_differ = tensor->may_differ,
     };
+    p->in_shape = tensor->contents == CONTENTS_ARGUMENT;
     for (uint32_t axis = 0; axis < param.rank; axis++)
         param.extents[axis] = plan_expr(p, tensor->extent[axis]);
+    p->in_shape = false;
     return param;
 }
 
@@ -220,13 +215,16 @@ static void plan_signature(Planner *p, Plan *plan) {
     const Kernel *kernel = p->kernel;
     const char **dims = NEW_ARRAY(p->job, const char *, kernel->dimensions.count);
     PlanParam *params = NEW_ARRAY(p->job, PlanParam, kernel->parameters.count);
-    PlanCheck *checks = NEW_ARRAY(p->job, PlanCheck, kernel->checks.count);
+    PlanCheck *checks =
+        NEW_ARRAY(p->job, PlanCheck, kernel->checks.count + kernel->overflow_checks.count);
     for (int i = 0; i < kernel->dimensions.count; i++)
         dims[plan->dim_count++] = kernel->dimensions.at[i]->name;
     for (int i = 0; i < kernel->parameters.count; i++)
         params[plan->param_count++] = plan_parameter(p, kernel->parameters.at[i]);
     for (int i = 0; i < kernel->checks.count; i++)
         checks[plan->check_count++] = plan_check(p, &kernel->checks.at[i]);
+    for (int i = 0; i < kernel->overflow_checks.count; i++)
+        checks[plan->check_count++] = plan_check(p, &kernel->overflow_checks.at[i]);
     plan->dims = dims;
     plan->params = params;
     plan->checks = checks;

@@ -6,6 +6,7 @@
  *
  * To ptxas the note is a comment, and whatever only it uses is dead. */
 #include "dispatch/driver.h"
+#include "ir/index.h"
 #include "ir/view.h"
 #include "ir/walk.h"
 
@@ -14,8 +15,9 @@ static void note_edges(Builder *b, const View *view, int dim) {
     Expr *low = view->low[dim] ? view->low[dim] : tx_i32(b, 0);
     Expr *high = view->high[dim] ? view->high[dim] : tx_view_buffer_extent(b, view, dim);
     if (index->facts.min >= low->facts.max && index->facts.max < high->facts.min) return;
-    Expr *text = tx_string(b, "// tirx.index $0, $1, $2;");
-    tx_emit(b, tx_typed_op(b, OP_ASM, tx_scalar_type(DT_VOID), TX_ARGS(text, index, low, high)));
+    Expr *args[] = {tx_string(b, "// tirx.index $0, $1, $2;"), tx_index_clamped(b, index),
+                    tx_index_clamped(b, low), tx_index_clamped(b, high)};
+    tx_emit(b, tx_typed_op(b, OP_ASM, tx_scalar_type(DT_VOID), TX_COUNT(args), args));
     b->before = b->before->prev; /* an index that is itself read from a tensor is noted first */
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "elaborate/builtins.h"
+#include "ir/index.h"
 #include "ir/view.h"
 
 /* Whether `candidate` is the name that is looked for. If not, it may become the suggestion. */
@@ -58,7 +59,7 @@ static Value type_attribute(Elaborator *el, const TileType *type, Suggestion *s)
 static Value typed_attribute(Elaborator *el, Value v, Suggestion *s) {
     TileType type = {.dtype = v.expr->type.dtype, .rank = v.expr->type.shape.rank};
     for (int d = 0; d < type.rank; d++)
-        type.extent[d] = v.expr->op == OP_VIEW ? v.expr->view->extent[d]
+        type.extent[d] = v.expr->op == OP_VIEW ? tx_index_clamped(&el->b, v.expr->view->extent[d])
                                                : tx_i32(&el->b, v.expr->type.shape.extent[d]);
     Value found = type_attribute(el, &type, s);
     if (found.kind != VALUE_ABSENT || (v.kind == VALUE_EXPR && type.rank == 0)) return found;
@@ -111,7 +112,7 @@ static Value call_tile(Elaborator *el, const Value *arguments) {
     for (int i = 0; i < sizes.count; i++) {
         Expr *size = tx_integer_operand(el, tx_capture(el, sizes.at[i]), "a tile's size");
         if (size->op == OP_CONST) tx_want_integer(el, sizes.at[i], "a tile's size", 1, INT32_MAX);
-        tiling->size[i] = tx_convert(&el->b, DT_I32, size);
+        tiling->size[i] = tx_index_clamped(&el->b, tx_index_of(&el->b, size));
     }
     return (Value){VALUE_TILING, .tiling = tiling};
 }

@@ -6,50 +6,31 @@
 #include "ir/view.h"
 #include "ir/walk.h"
 
-static bool divides(const Expr *e) {
-    return e->op == OP_FLOOR_DIV || e->op == OP_MOD || e->op == OP_CEIL_DIV;
-}
-
-typedef struct Inspection {
-    bool may_clamp; /* a divisor that cannot be negative may be raised to 1 */
-    bool is_harmless;
-} Inspection;
-
 static bool inspect(void *context, Expr *e) {
-    Inspection *inspection = context;
-    bool is_harmless = !(tx_op_info(e->op)->effects & (FX_EFFECT | FX_COLLECTIVE));
+    bool *is_harmless = context;
+    if (tx_op_info(e->op)->effects & (FX_EFFECT | FX_COLLECTIVE)) *is_harmless = false;
     if (e->op == OP_VIEW) {
         Space space = e->view->buffer->space;
-        is_harmless = tx_is_tile(e) && (space == SPACE_FRAGMENT || space == SPACE_ACCUMULATOR);
-    } else if (divides(e)) {
-        Facts divisor = e->args[1]->facts;
-        is_harmless = divisor.max < 0 || divisor.min >= (inspection->may_clamp ? 0 : 1);
+        *is_harmless &= tx_is_tile(e) && (space == SPACE_FRAGMENT || space == SPACE_ACCUMULATOR);
     }
-    inspection->is_harmless &= is_harmless;
-    return inspection->is_harmless;
+    return *is_harmless;
 }
 
-static bool is_harmless(Expr *e, bool may_clamp) {
-    Inspection inspection = {may_clamp, true};
-    tx_visit(e, inspect, &inspection);
-    return inspection.is_harmless;
+/* Even a division by zero has a value, and no fault. */
+static bool is_harmless(Expr *e) {
+    bool is_harmless = true;
+    tx_visit(e, inspect, &is_harmless);
+    return is_harmless;
 }
 
 bool tx_is_harmless(const Stmt *s) {
-    return s->kind == STMT_LET && is_harmless(s->value, false);
+    return s->kind == STMT_LET && is_harmless(s->value);
 }
 
 static bool may_always_run(const Block *block, Value v) {
     for (const Stmt *s = block->first; s; s = s->next)
         if (!tx_is_harmless(s)) return false;
-    return tx_is_number(v) || (tx_is_typed(v) && is_harmless(v.expr, true));
-}
-
-/* Keeps `G == 0 or N % G == 0` one expression, which a launch can check. */
-static Expr *clamp_divisor(void *context, Builder *b, Expr *e) {
-    (void)context;
-    if (!divides(e) || e->args[1]->facts.min != 0) return e;
-    return TX_OP(b, e->op, e->args[0], tx_op_k(b, OP_MAXIMUM, e->args[1], 1));
+    return tx_is_number(v) || (tx_is_typed(v) && is_harmless(v.expr));
 }
 
 static bool are_untyped(Value first, Value second) {
@@ -60,31 +41,12 @@ static bool are_untyped(Value first, Value second) {
 static Value select_value(Elaborator *el, Expr *condition, Value first, Value second) {
     Builder *b = &el->b;
     DType dtype = tx_common_dtype(2, (Value[]){first, second});
-    Expr *x = tx_rewrite(b, tx_operand(el, first, dtype), clamp_divisor, NULL);
-    Expr *y = tx_rewrite(b, tx_operand(el, second, dtype), clamp_divisor, NULL);
+    Expr *x = tx_operand(el, first, dtype);
+    Expr *y = tx_operand(el, second, dtype);
     bool is_logic = x->type.dtype == DT_BOOL && y->type.dtype == DT_BOOL;
     if (is_logic && tx_is_value(y, 0)) return tx_expr_value(tx_and(b, condition, x));
     if (is_logic && tx_is_value(x, 1)) return tx_expr_value(TX_OP(b, OP_OR, condition, y));
     return tx_expr_value(TX_OP(b, OP_WHERE, condition, x, y));
-}
-
-/* The same choice between numbers, with `change` applied to each of its conditions. */
-static Value change_conditions(Elaborator *el, Value v,
-                               Expr *(*change)(Builder *head, Builder *arm, Expr *condition),
-                               Builder *head, Builder *arm) {
-    if (!v.untyped) return v;
-    UntypedChoice choice = el->untyped_choices.at[v.untyped - 1];
-    Expr *condition = change(head, arm, choice.condition);
-    tx_descend(el);
-    Value first = change_conditions(el, choice.first, change, head, arm);
-    Value second = change_conditions(el, choice.second, change, head, arm);
-    tx_ascend(el);
-    return tx_untyped_choice(el, condition, first, second);
-}
-
-static Expr *clamp_condition(Builder *head, Builder *arm, Expr *condition) {
-    (void)arm;
-    return tx_rewrite(head, condition, clamp_divisor, NULL);
 }
 
 /* Computes the condition in its arm, into storage that outlives the arm. */
@@ -98,6 +60,18 @@ static Expr *keep_condition(Builder *head, Builder *arm, Expr *condition) {
     TX_EMIT(head, OP_ASSIGN, kept, tx_bool(head, false));
     TX_EMIT(arm, OP_ASSIGN, kept, condition);
     return kept;
+}
+
+/* The same choice between numbers, with each of its conditions kept. */
+static Value keep_conditions(Elaborator *el, Value v, Builder *head, Builder *arm) {
+    if (!v.untyped) return v;
+    UntypedChoice choice = el->untyped_choices.at[v.untyped - 1];
+    Expr *condition = keep_condition(head, arm, choice.condition);
+    tx_descend(el);
+    Value first = keep_conditions(el, choice.first, head, arm);
+    Value second = keep_conditions(el, choice.second, head, arm);
+    tx_ascend(el);
+    return tx_untyped_choice(el, condition, first, second);
 }
 
 static _Noreturn void fail_to_merge(Elaborator *el, Value a, Value b) {
@@ -236,9 +210,8 @@ Value tx_end_choice(Elaborator *el, const Choice *choice, Value second) {
     if (are_untyped(first, second)) {
         Expr *condition = branch->value;
         if (!is_flat) branch->value = condition = tx_let(&head, NULL, condition);
-        for (int i = 0; i < TX_COUNT(arms); i++)
-            arms[i].value = change_conditions(
-                el, arms[i].value, is_flat ? clamp_condition : keep_condition, &head, &arms[i].at);
+        for (int i = 0; i < TX_COUNT(arms) && !is_flat; i++)
+            arms[i].value = keep_conditions(el, arms[i].value, &head, &arms[i].at);
         return tx_untyped_choice(el, condition, arms[0].value, arms[1].value);
     }
     if (is_flat) return select_value(el, branch->value, first, second);

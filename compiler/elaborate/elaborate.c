@@ -65,6 +65,7 @@ static void attempt_kernel(void *context) {
     const KernelAttempt *a = context;
     Kernel *kernel = tx_elaborate_kernel(a->el, a->function);
     tx_drop_unreachable(kernel);
+    if (a->el->failures == 0) tx_check_overflow(kernel);
     VEC_PUSH(a->el->job, &a->el->program.kernels, kernel);
 }
 

@@ -305,6 +305,9 @@ Value tx_eval_subscript_parts(Elaborator *el, const Node *node, Value *index);
 
 Value tx_attribute(Elaborator *el, Value v, const char *name);
 Value tx_subscript(Elaborator *el, Value v, Value index);
+/* As tx_capture, but arithmetic that a subscript does in 64 bits stays an expression. */
+Value tx_capture_index(Elaborator *el, Value v);
+void tx_refuse_negative_literals(Elaborator *el, Value v, const Node *written, Value index);
 Value tx_make_slice(Elaborator *el, Value lower, Value upper, Value step);
 Value tx_subscript_container(Elaborator *el, Value container, Value index);
 void tx_set_item(Elaborator *el, Value list, Value index, Value v);
@@ -416,6 +419,10 @@ void tx_resolve_layout(Elaborator *el, Value v, LayoutSubject subject, Layout *l
 
 /* Evaluates a kernel's `@tune` decorators, where its constants are bound. */
 CandidateList tx_list_candidates(Elaborator *el, const Node *definition);
+
+/* overflow.c */
+
+void tx_check_overflow(Kernel *kernel); /* once its body is done */
 
 /* modules.c and kernels.c */
 

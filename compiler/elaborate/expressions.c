@@ -8,7 +8,7 @@ static OUT_OF_LINE Value eval_sequence(Elaborator *el, const Node *node, bool is
         const Node *item = node->items.at[i];
         bool is_star = item->kind == NODE_STAR;
         Value v = tx_eval(el, is_star ? item->value : item);
-        v = is_index ? tx_capture(el, v) : tx_compute(el, v, NULL);
+        v = is_index ? tx_capture_index(el, v) : tx_compute(el, v, NULL);
         ValueList values = is_star ? tx_collect(el, v) : (ValueList){&v, 1, 1};
         for (int j = 0; j < values.count; j++) VEC_PUSH(el->job, &items, values.at[j]);
     }
@@ -99,7 +99,8 @@ Value tx_eval_subscript_parts(Elaborator *el, const Node *node, Value *index) {
     Value v = tx_eval(el, node->value);
     Stmt *previous = el->b.block->last;
     *index = node->right->kind == NODE_TUPLE ? eval_sequence(el, node->right, true)
-                                             : tx_capture(el, tx_eval(el, node->right));
+                                             : tx_capture_index(el, tx_eval(el, node->right));
+    tx_refuse_negative_literals(el, v, node->right, *index);
     *index = tx_disarm_index(el, v, *index);
     return tx_preserve(el, v, previous);
 }

@@ -1,6 +1,8 @@
 /* subscripts.c: `x[...]` on types, views, tilings and tiles. */
 #include "elaborate/elaborator.h"
 #include "ir/affine.h"
+#include "ir/facts.h"
+#include "ir/index.h"
 #include "ir/view.h"
 #include "ir/walk.h"
 
@@ -8,18 +10,92 @@ static bool is_run_time_integer(Value v) {
     return tx_is_typed(v) && !tx_is_tile(v.expr) && tx_is_integer(v.expr->type.dtype);
 }
 
+/* Whether `e` is i32 arithmetic that a subscript does in i64. */
+static bool is_widened(const Expr *e) {
+    int64_t count = e->op == OP_SHL ? tx_constant_or(e->args[1], -1) : -1;
+    return e->type.dtype == DT_I32 && (e->op == OP_ADD || e->op == OP_SUB || e->op == OP_MUL ||
+                                       e->op == OP_NEG || (count >= 0 && count < 32));
+}
+
+/* Whether some of it may wrap. What is built on a wrapped value has wide facts too. */
+static bool needs_widening(const Expr *e) {
+    if (!is_widened(e)) return false;
+    return tx_may_wrap(e) || needs_widening(e->args[0]) ||
+           (e->count > 1 && needs_widening(e->args[1]));
+}
+
+static Expr *widened(Builder *b, Expr *e) {
+    if (!needs_widening(e)) return tx_convert(b, DT_I64, e);
+    Expr *x = widened(b, e->args[0]);
+    if (e->op == OP_NEG) return TX_OP(b, OP_NEG, x);
+    if (e->op == OP_SHL) return tx_op_k(b, OP_MUL, x, INT64_C(1) << e->args[1]->integer);
+    return TX_OP(b, e->op, x, widened(b, e->args[1]));
+}
+
+static Expr *with_operands_captured(Builder *b, Expr *e) {
+    if (e->is_stable) return e;
+    if (!needs_widening(e)) return tx_let(b, NULL, e);
+    Expr *args[2];
+    for (int i = 0; i < e->count; i++) args[i] = with_operands_captured(b, e->args[i]);
+    return tx_rebuild(b, e, args);
+}
+
+Value tx_capture_index(Elaborator *el, Value v) {
+    if (!is_run_time_integer(v) || !needs_widening(v.expr)) return tx_capture(el, v);
+    return tx_expr_value(with_operands_captured(&el->b, v.expr));
+}
+
 Value tx_make_slice(Elaborator *el, Value lower, Value upper, Value step) {
     /* Once captured, `i` and `i + 64` would no longer be known to differ by 64. */
     int64_t extent;
     bool has_extent = is_run_time_integer(lower) && is_run_time_integer(upper) &&
                       lower.expr->type.dtype == upper.expr->type.dtype &&
-                      tx_constant_difference(upper.expr, lower.expr, &extent);
+                      tx_constant_difference(upper.expr, lower.expr, &extent) &&
+                      extent >= INT32_MIN && extent <= INT32_MAX;
     Slice *slice = NEW(el->job, Slice);
-    slice->lower = tx_capture(el, lower);
+    slice->lower = tx_capture_index(el, lower);
     slice->upper = has_extent ? tx_expr_value(tx_op_k(&el->b, OP_ADD, slice->lower.expr, extent))
-                              : tx_capture(el, upper);
+                              : tx_capture_index(el, upper);
     slice->step = step;
     return (Value){VALUE_SLICE, .slice = slice};
+}
+
+static bool starts_with_minus(const Node *node) {
+    while (node->kind == NODE_BINARY &&
+           (node->op == OPERATOR_MUL || node->op == OPERATOR_FLOOR_DIV))
+        node = node->left;
+    return node->kind == NODE_UNARY && node->op == OPERATOR_SUB;
+}
+
+/* In NumPy, X[-1] and X[-4:] count from the end. A position that is computed may lie before the
+ * edge, as that of a halo does. */
+static void refuse_negative_literal(Elaborator *el, const Node *written, Value index) {
+    if (written->kind == NODE_SLICE && written->left) {
+        written = written->left;
+        index = index.slice->lower;
+    }
+    if (index.kind != VALUE_INT || !index.is_negative || !starts_with_minus(written)) return;
+    unsigned long long back = 0 - index.bits;
+    tx_fail(el->job, tx_node_loc(el, written),
+            "negative indices do not wrap: write `n - %llu` to count from the end of an axis of "
+            "`n`, or `%s(-%llu)` for the place before its edge",
+            back, tx_dtype_name(tx_common_dtype(1, &index)), back);
+}
+
+void tx_refuse_negative_literals(Elaborator *el, Value v, const Node *written, Value index) {
+    if (v.kind != VALUE_TILING && v.kind != VALUE_VIEW && !tx_is_tile_value(v)) return;
+    if (written->kind != NODE_TUPLE) {
+        refuse_negative_literal(el, written, index);
+        return;
+    }
+    /* Past a `*`, the values line up with what is written from the end. */
+    ValueList values = tx_items(el, index);
+    const NodeList *items = &written->items;
+    int first = 0;
+    for (; first < items->count && items->at[first]->kind != NODE_STAR; first++)
+        refuse_negative_literal(el, items->at[first], values.at[first]);
+    for (int i = items->count - 1; i > first && items->at[i]->kind != NODE_STAR; i--)
+        refuse_negative_literal(el, items->at[i], values.at[i + values.count - items->count]);
 }
 
 static Value shape_type(Elaborator *el, DType dtype, Value index) {
@@ -37,11 +113,22 @@ static Value shape_type(Elaborator *el, DType dtype, Value index) {
     return (Value){VALUE_TILE_TYPE, .tile_type = type};
 }
 
-static Expr *index_operand(Elaborator *el, Value v) {
+static Expr *integer_index(Elaborator *el, Value v) {
     if (tx_is_tile_value(v))
         FAIL(el, "an index is one integer, not %s; to gather, read each element or row in a loop",
              tx_describe(el, v));
-    return tx_convert(&el->b, DT_I32, tx_integer_operand(el, v, "an index"));
+    return v.kind == VALUE_INT ? tx_operand(el, v, DT_VOID) : tx_integer_operand(el, v, "an index");
+}
+
+/* The sums and products that are written in the subscript do not wrap. */
+static Expr *exact_index(Elaborator *el, Value v) {
+    Expr *e = integer_index(el, v);
+    return tx_index_of(&el->b, needs_widening(e) ? widened(&el->b, e) : e);
+}
+
+/* An index of a stage or an element on the chip is not worth 64 bits. */
+static Expr *index_operand(Elaborator *el, const View *view, Value v) {
+    return view->buffer->space == SPACE_GLOBAL ? exact_index(el, v) : integer_index(el, v);
 }
 
 static void cut(Elaborator *el, View *view, int dim, const Slice *slice) {
@@ -51,8 +138,8 @@ static void cut(Elaborator *el, View *view, int dim, const Slice *slice) {
     bool has_lower = tx_is_given(slice->lower);
     bool has_upper = tx_is_given(slice->upper);
     if (!has_lower && !has_upper) return;
-    Expr *lower = has_lower ? index_operand(el, slice->lower) : tx_i32(b, 0);
-    Expr *upper = has_upper ? index_operand(el, slice->upper) : view->extent[dim];
+    Expr *lower = has_lower ? exact_index(el, slice->lower) : tx_i32(b, 0);
+    Expr *upper = has_upper ? exact_index(el, slice->upper) : view->extent[dim];
     /* The bounds are compared in their own type, which a conversion would hide. */
     bool are_alike = has_lower && has_upper && tx_is_typed(slice->lower) &&
                      tx_is_typed(slice->upper) &&
@@ -60,13 +147,16 @@ static void cut(Elaborator *el, View *view, int dim, const Slice *slice) {
     int64_t extent;
     bool is_fixed = tx_constant_difference(are_alike ? slice->upper.expr : upper,
                                            are_alike ? slice->lower.expr : lower, &extent);
-    if (is_fixed && extent > INT32_MAX) FAIL(el, "a slice has fewer than 2^31 elements");
-    if (is_fixed && extent < INT32_MIN)
-        extent = tx_wrap_integer(DT_I32, extent); /* upper wrapped */
+    if (is_fixed && are_alike && extent < INT32_MIN)
+        extent = tx_wrap_integer(slice->upper.expr->type.dtype, extent); /* upper wrapped */
     if ((!is_fixed || extent < 1) && has_upper && upper->facts.max <= 0)
         FAIL(el, "this slice of `%s` is empty: negative indices do not wrap", view->buffer->name);
-    tx_view_slice(b, view, dim, lower,
-                  is_fixed ? tx_i32(b, extent < 0 ? 0 : extent) : tx_sub(b, upper, lower));
+    if (is_fixed && extent <= INT32_MAX) {
+        tx_view_slice(b, view, dim, lower, tx_i32(b, extent < 0 ? 0 : extent));
+        return;
+    }
+    lower = tx_index_bounded(b, lower);
+    tx_view_slice(b, view, dim, lower, tx_index_op(b, OP_SUB, tx_index_bounded(b, upper), lower));
 }
 
 /* How many dimensions `...` stands for, or would. */
@@ -95,7 +185,7 @@ static Value subscript_view(Elaborator *el, View view, ValueList indices) {
         else if (index.kind == VALUE_SLICE)
             cut(el, &view, dim++, index.slice);
         else
-            tx_view_index(&el->b, &view, dim, index_operand(el, index));
+            tx_view_index(&el->b, &view, dim, index_operand(el, &view, index));
     }
     return tx_view_value(el, &view);
 }
@@ -108,7 +198,8 @@ static Value subscript_tiling(Elaborator *el, const Tiling *tiling, ValueList in
              tiling->count == 1 ? "ex" : "ices", indices.count);
     int leading = indices.count - tiling->count;
     for (int i = 0; i < tiling->count; i++) {
-        Expr *start = tx_mul(&el->b, index_operand(el, indices.at[leading + i]), tiling->size[i]);
+        Expr *number = exact_index(el, indices.at[leading + i]);
+        Expr *start = tx_index_op(&el->b, OP_MUL, number, tiling->size[i]);
         tx_view_slice(&el->b, &view, view.rank - tiling->count + i, start, tiling->size[i]);
     }
     return subscript_view(el, view, (ValueList){indices.at, leading, leading});

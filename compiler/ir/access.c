@@ -3,6 +3,7 @@
 
 #include "ir/affine.h"
 #include "ir/facts.h"
+#include "ir/index.h"
 #include "ir/view.h"
 
 typedef struct Collector {
@@ -80,7 +81,9 @@ static Span span_of(Builder *b, const View *view, const View *other, int dim) {
     Span span = {view->start[dim], along < 0 ? tx_i32(b, 1) : view->extent[along]};
     int bytes = tx_dtype_bytes(view->dtype);
     if (dim < view->buffer->shape.rank - 1 || bytes == tx_dtype_bytes(other->dtype)) return span;
-    return (Span){tx_op_k(b, OP_MUL, span.begin, bytes), tx_op_k(b, OP_MUL, span.length, bytes)};
+    Expr *scale = tx_i32(b, bytes);
+    return (Span){tx_index_op(b, OP_MUL, span.begin, scale),
+                  tx_index_op(b, OP_MUL, span.length, scale)};
 }
 
 /* Whether y, which begins `distance` after x, lies wholly before or after it. */
@@ -98,8 +101,7 @@ bool tx_may_overlap(Builder *b, const View *x, const View *y) {
         Span p = span_of(b, x, y, d);
         Span q = span_of(b, y, x, d);
         bool are_related = p.begin->is_stable && q.begin->is_stable;
-        if (is_clear(are_related ? tx_difference(q.begin, p.begin) : unrelated_distance(p, q), p,
-                     q))
+        if (is_clear(are_related ? tx_distance(q.begin, p.begin) : unrelated_distance(p, q), p, q))
             return false;
     }
     return true;
@@ -124,8 +126,15 @@ static Facts distance_across(const Stmt *loop, Span x, Span y) {
     if (!slope_in(loop, x.begin, &slope_x) || !slope_in(loop, y.begin, &slope_y) ||
         slope_x != slope_y)
         return unrelated_distance(x, y);
-    Facts distance = tx_difference(y.begin, x.begin);
+    Facts distance = tx_distance(y.begin, x.begin);
     if (slope_x == 0) return distance;
+    /* An index that wraps may come round to the same place. */
+    Facts index = loop->var->facts;
+    Facts travel = tx_facts_multiply(
+        tx_facts_add(index, tx_facts_multiply(index, tx_exact_facts(-1))), tx_exact_facts(slope_x));
+    bool comes_round = travel.max > INT32_MAX;
+    if (comes_round && !(tx_is_exact(x.begin) && tx_is_exact(y.begin)))
+        return unrelated_distance(x, y);
     /* At least one step, and less than the index's whole range. */
     Facts steps = loop->step->facts.min >= 0   ? (Facts){loop->step->facts.min, INT32_MAX, 1}
                   : loop->step->facts.max <= 0 ? (Facts){INT32_MIN, loop->step->facts.max, 1}
@@ -144,6 +153,10 @@ bool tx_may_overlap_across(Builder *b, const Stmt *loop, const View *x, const Vi
     return true;
 }
 
+static Expr *end_of(Builder *b, Span span) {
+    return tx_index_op(b, OP_ADD, span.begin, span.length);
+}
+
 bool tx_covers(Builder *b, const View *outer, const View *inner) {
     if (outer->buffer != inner->buffer || !tx_expr_equal(outer->peer, inner->peer)) return false;
     if (outer->buffer->space != SPACE_GLOBAL && tx_view_is_whole(outer)) return true;
@@ -152,7 +165,7 @@ bool tx_covers(Builder *b, const View *outer, const View *inner) {
         Span q = span_of(b, inner, outer, d);
         if (outer->low[d] || outer->high[d] || !p.begin->is_stable || !q.begin->is_stable ||
             tx_difference(q.begin, p.begin).min < 0 ||
-            tx_difference(tx_add(b, p.begin, p.length), tx_add(b, q.begin, q.length)).min < 0)
+            tx_difference(end_of(b, p), end_of(b, q)).min < 0)
             return false;
     }
     return true;

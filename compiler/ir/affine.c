@@ -26,37 +26,74 @@ static bool add_term(Affine *form, Expr *atom, int64_t factor) {
 
 typedef struct Walk {
     int steps;
-    bool stops_at_lets;
+    bool stops_at_lets, is_exact;
+    bool has_met_wrap;
 } Walk;
+
+static bool is_index_type(DType dtype) {
+    return dtype == DT_I32 || dtype == DT_I64;
+}
+
+/* Whether the op is linear in its first operand, or in both. */
+static bool is_linear(const Expr *e) {
+    int64_t k;
+    switch (e->op) {
+    case OP_ADD:
+    case OP_SUB:
+    case OP_NEG: return true;
+    case OP_MUL: return tx_is_constant(e->args[1], NULL);
+    case OP_SHL: return tx_is_constant(e->args[1], &k) && k >= 0 && k <= 30;
+    case OP_CONVERT:
+        return is_index_type(e->type.dtype) && is_index_type(e->args[0]->type.dtype) &&
+               !tx_may_wrap(e);
+    default: return false;
+    }
+}
 
 static bool gather(Affine *form, Expr *e, int64_t factor, Walk *walk) {
     if (++walk->steps > MAX_STEPS || factor == INT64_MIN) return false;
     Expr *value = walk->stops_at_lets ? e : tx_resolved(e);
     Expr *const *args = value->args;
     int64_t k;
-    switch (value->op) {
-    case OP_CONST:
+    if (value->op == OP_CONST)
         return !__builtin_mul_overflow(value->integer, factor, &k) &&
                !__builtin_add_overflow(form->constant, k, &form->constant);
+    if (!is_linear(value)) return add_term(form, e, factor);
+    if (tx_may_wrap(value)) {
+        walk->has_met_wrap = true;
+        if (walk->is_exact) return add_term(form, e, factor);
+    }
+    switch (value->op) {
     case OP_ADD:
     case OP_SUB:
         return gather(form, args[0], factor, walk) &&
                gather(form, args[1], value->op == OP_ADD ? factor : -factor, walk);
-    case OP_NEG: return gather(form, args[0], -factor, walk);
     case OP_MUL:
     case OP_SHL:
-        if (!tx_is_constant(args[1], &k) || (value->op == OP_SHL && (k < 0 || k > 30))) break;
-        return !__builtin_mul_overflow(value->op == OP_SHL ? INT64_C(1) << k : k, factor, &k) &&
-               gather(form, args[0], k, walk);
-    default: break;
+        k = value->op == OP_SHL ? INT64_C(1) << args[1]->integer : args[1]->integer;
+        return !__builtin_mul_overflow(k, factor, &k) && gather(form, args[0], k, walk);
+    default: return gather(form, args[0], value->op == OP_NEG ? -factor : factor, walk);
     }
-    return add_term(form, e, factor);
+}
+
+static Affine affine(Expr *e, Walk *walk) {
+    Affine form = {.dtype = e->type.dtype};
+    if (gather(&form, e, 1, walk)) return form;
+    return (Affine){.dtype = e->type.dtype, .count = 1, .terms = {{1, e}}};
 }
 
 Affine tx_affine(Expr *e) {
-    Affine form = {.dtype = e->type.dtype};
-    if (gather(&form, e, 1, &(Walk){0})) return form;
-    return (Affine){.dtype = e->type.dtype, .count = 1, .terms = {{1, e}}};
+    return affine(e, &(Walk){0});
+}
+
+Affine tx_exact_affine(Expr *e) {
+    return affine(e, &(Walk){.is_exact = true});
+}
+
+bool tx_is_exact(Expr *e) {
+    Walk walk = {0};
+    affine(e, &walk);
+    return !walk.has_met_wrap;
 }
 
 Expr *tx_affine_expr(Builder *b, const Affine *form) {
@@ -64,7 +101,8 @@ Expr *tx_affine_expr(Builder *b, const Affine *form) {
     for (int i = 0; i < form->count; i++) {
         Term term = form->terms[i];
         bool subtracts = i > 0 && term.factor < 0;
-        Expr *product = tx_op_k(b, OP_MUL, term.atom, subtracts ? -term.factor : term.factor);
+        Expr *atom = tx_convert(b, form->dtype, term.atom);
+        Expr *product = tx_op_k(b, OP_MUL, atom, subtracts ? -term.factor : term.factor);
         sum = TX_OP(b, subtracts ? OP_SUB : OP_ADD, sum, product);
     }
     return tx_op_k(b, OP_ADD, sum, form->constant);
@@ -79,18 +117,34 @@ static Facts form_facts(const Affine *form) {
     return sum;
 }
 
-Facts tx_difference(Expr *x, Expr *y) {
+static Facts difference_of(Expr *x, Expr *y, bool is_exact) {
     /* However long the story of `at`, it differs from `at + 64` by 64. */
     for (int stops_at_lets = 0; stops_at_lets < 2; stops_at_lets++) {
         Affine form = {.dtype = x->type.dtype};
-        Walk walk = {0, stops_at_lets};
+        Walk walk = {.stops_at_lets = stops_at_lets, .is_exact = is_exact};
         if (gather(&form, x, 1, &walk) && gather(&form, y, -1, &walk)) return form_facts(&form);
     }
     return tx_facts_add(x->facts, tx_facts_multiply(y->facts, tx_exact_facts(-1)));
 }
 
+Facts tx_difference(Expr *x, Expr *y) {
+    Facts exact = difference_of(x, y, true);
+    if (exact.min == exact.max) return exact;
+    /* Wrapping keeps the powers of two. */
+    int64_t power = tx_gcd64(difference_of(x, y, false).divisor, INT64_C(1) << 32);
+    int64_t divisor;
+    if (!__builtin_mul_overflow(exact.divisor / tx_gcd64(exact.divisor, power), power, &divisor))
+        exact.divisor = divisor;
+    return exact;
+}
+
+Facts tx_distance(Expr *x, Expr *y) {
+    Facts modular = difference_of(x, y, false);
+    return modular.min >= INT32_MIN && modular.max <= INT32_MAX ? modular : tx_difference(x, y);
+}
+
 bool tx_constant_difference(Expr *x, Expr *y, int64_t *difference) {
-    Facts facts = tx_difference(x, y);
+    Facts facts = difference_of(x, y, false);
     if (facts.min == facts.max) *difference = facts.min;
     return facts.min == facts.max;
 }

@@ -23,6 +23,39 @@ static bool is_stable_node(const Expr *e) {
            !(tx_op_info(e->op)->effects & FX_EFFECT);
 }
 
+static Lineage lineage_of_var(const Var *var) {
+    if (var->kind == VAR_PARAMETER || var->kind == VAR_STRIDE) return LINEAGE_PARAMETER;
+    if (var->kind > VAR_PARAMETER) return LINEAGE_DIMENSION;
+    return var->value ? var->value->lineage : LINEAGE_DEVICE;
+}
+
+static Lineage lineage_of(const Expr *e) {
+    if (tx_is_float(e->type.dtype) || tx_is_tile(e)) return LINEAGE_DEVICE;
+    if (e->op == OP_CONST) return LINEAGE_CONSTANT;
+    if (e->op == OP_VAR) return lineage_of_var(e->var);
+    if (!(tx_op_info(e->op)->effects & FX_ELEMENTWISE)) return LINEAGE_DEVICE;
+    Lineage lineage = LINEAGE_CONSTANT;
+    for (int i = 0; i < e->count; i++) {
+        Lineage own = e->args[i]->lineage;
+        if (e->op == OP_WHERE && i == 0 && own != LINEAGE_DEVICE) own = LINEAGE_PARAMETER;
+        if (own > lineage) lineage = own;
+    }
+    if (lineage >= LINEAGE_HASH) return lineage;
+    bool is_checked =
+        lineage == LINEAGE_DIMENSION && e->type.dtype == DT_I32 && e->op != OP_CONVERT;
+    return e->op == OP_XOR || (!is_checked && tx_may_wrap(e)) ? LINEAGE_HASH : lineage;
+}
+
+/* A mask or a remainder ends the story: what it gives is meant, whatever wrapped before. */
+static bool may_have_wrapped(const Expr *e) {
+    if (e->lineage == LINEAGE_DEVICE || e->op == OP_MOD) return false;
+    if (e->op == OP_AND && e->type.dtype != DT_BOOL) return false;
+    if (e->op == OP_VAR) return e->var->value && e->var->value->may_have_wrapped;
+    for (int i = 0; i < e->count; i++)
+        if (e->args[i]->may_have_wrapped) return true;
+    return e->op != OP_CONVERT && tx_may_wrap(e);
+}
+
 /* Fills in what every node derives from its parts. `identity` tells leaves of one op apart. */
 static Expr *finish(Builder *b, const Expr *draft, uint64_t identity) {
     Expr *e = NEW(b->job, Expr);
@@ -31,6 +64,8 @@ static Expr *finish(Builder *b, const Expr *draft, uint64_t identity) {
     e->is_stable = is_stable_node(e);
     for (int i = 0; i < e->count; i++) absorb(e, e->args[i]);
     e->facts = tx_derive_facts(e);
+    e->lineage = lineage_of(e);
+    e->may_have_wrapped = may_have_wrapped(e);
     return e;
 }
 

@@ -59,10 +59,14 @@ static Facts hull(Facts x, Facts y) {
     return (Facts){tx_min64(x.min, y.min), tx_max64(x.max, y.max), tx_gcd64(x.divisor, y.divisor)};
 }
 
-static Facts wrapped(DType dtype, Facts x) {
+static bool holds(DType dtype, Facts x) {
     Facts whole = tx_type_facts(dtype);
-    if (!is_unbounded(x) && x.min >= (dtype == DT_U64 ? 0 : whole.min) && x.max <= whole.max)
-        return x;
+    return !is_unbounded(x) && x.min >= (dtype == DT_U64 ? 0 : whole.min) && x.max <= whole.max;
+}
+
+static Facts wrapped(DType dtype, Facts x) {
+    if (holds(dtype, x)) return x;
+    Facts whole = tx_type_facts(dtype);
     whole.divisor = x.divisor & -x.divisor;
     return whole;
 }
@@ -74,7 +78,7 @@ static Facts quotient(Facts x, Facts y, int64_t (*divide)(int64_t, int64_t), Fac
                        tx_max64(divide(x.max, y.min), divide(x.max, y.max)),
                        is_exact ? x.divisor / y.min : 1};
     }
-    /* Dividing by zero gives an unspecified value, so it may be taken to be in range. */
+    /* A divisor of 0 counts as 1. */
     return x.min >= 0 && y.min == 0 ? (Facts){0, x.max, 1} : unknown;
 }
 
@@ -122,6 +126,8 @@ static Facts binary(Op op, DType dtype, Facts x, Facts y, Facts unknown) {
     default: break;
     }
     /* The rules below read a value's sign, which a large u64 does not have. */
+    if (dtype == DT_U64 && op == OP_MINIMUM && (x.min < 0) != (y.min < 0))
+        return (Facts){0, x.min < 0 ? y.max : x.max, hull(x, y).divisor};
     if (dtype == DT_U64 && (x.min < 0 || y.min < 0)) return unknown;
     switch (op) {
     case OP_FLOOR_DIV: return quotient(x, y, tx_floor_div64, unknown);
@@ -172,6 +178,30 @@ Facts tx_derive_facts(const Expr *e) {
     DType dtype = e->type.dtype;
     if (dtype == DT_VOID || tx_is_float(dtype)) return tx_type_facts(dtype);
     return wrapped(dtype, unwrapped(e));
+}
+
+bool tx_op_may_wrap(Op op, DType dtype, Facts x, Facts y) {
+    if (!tx_is_integer(dtype)) return false;
+    const Facts any = tx_type_facts(DT_I64);
+    bool may_be_least = tx_is_signed(dtype) && x.min == tx_type_facts(dtype).min;
+    switch (op) {
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL:
+    case OP_SHL: return !holds(dtype, binary(op, dtype, x, y, any));
+    case OP_NEG: return !holds(dtype, negated(x));
+    case OP_ABS: return may_be_least;
+    case OP_FLOOR_DIV:
+    case OP_CEIL_DIV: return may_be_least && y.min <= -1 && y.max >= -1;
+    default: return false;
+    }
+}
+
+bool tx_may_wrap(const Expr *e) {
+    if (!(tx_op_info(e->op)->effects & FX_ELEMENTWISE)) return false;
+    const Expr *x = e->args[0];
+    if (e->op == OP_CONVERT) return !holds(e->type.dtype, x->facts);
+    return tx_op_may_wrap(e->op, e->type.dtype, x->facts, e->args[e->count - 1]->facts);
 }
 
 Facts tx_range_facts(const Expr *start, const Expr *stop, const Expr *step) {

@@ -2,6 +2,7 @@
  * under wrapping; those that need more are in affine.c. */
 #include <math.h>
 
+#include "ir/facts.h"
 #include "ir/ops.h"
 #include "support/numbers.h"
 
@@ -127,12 +128,17 @@ static Expr *fold_with_constant(Builder *b, Expr *e, Expr *x, Expr *k) {
     DType dtype = x->type.dtype;
     int64_t y = k->integer;
     if (dtype == DT_BOOL) return fold_logic(b, e, x, y != 0);
-    bool chains = x->op == e->op && x->count == 2 && tx_is_constant(x->args[1], NULL);
+    /* Constants that would wrap stay apart, so that the overflow can still be seen. */
+    bool chains =
+        x->op == e->op && x->count == 2 && tx_is_constant(x->args[1], NULL) &&
+        !(tx_is_signed(dtype) && tx_op_may_wrap(e->op, dtype, x->args[1]->facts, k->facts));
     switch (e->op) {
     case OP_ADD:
         if (chains) return tx_add(b, x->args[0], tx_add(b, x->args[1], k));
         return y == 0 ? x : e;
-    case OP_SUB: return tx_add(b, x, TX_OP(b, OP_NEG, k));
+    case OP_SUB:
+        if (y == 0) return x;
+        return tx_op_may_wrap(OP_NEG, dtype, k->facts, k->facts) ? e : tx_op_k(b, OP_ADD, x, -y);
     case OP_MUL:
         if (chains) return tx_mul(b, x->args[0], tx_mul(b, x->args[1], k));
         return y == 0 ? k : y == 1 ? x : e;
@@ -152,7 +158,10 @@ static bool commutes(Op op) {
 }
 
 static Expr *fold_integer_identity(Builder *b, Expr *e) {
-    if (e->facts.min == e->facts.max) return tx_int(b, e->type.dtype, e->facts.min);
+    /* `a * b <= 2**31 - 1` holds of any i32, but the launch must still see the product. */
+    bool goes_by_ranges = !e->may_have_wrapped;
+    if (goes_by_ranges && e->facts.min == e->facts.max)
+        return tx_int(b, e->type.dtype, e->facts.min);
     if (e->op == OP_NOT && e->args[0]->op == OP_NOT) return e->args[0]->args[0];
     if (e->count != 2) return e;
     Expr *x = e->args[0];
@@ -160,11 +169,20 @@ static Expr *fold_integer_identity(Builder *b, Expr *e) {
     if (x->op == OP_CONST && commutes(e->op)) return TX_OP(b, e->op, y, x);
     if (e->op == OP_SUB && tx_expr_equal(x, y)) return tx_int(b, e->type.dtype, 0);
     bool is_ordered = x->type.dtype != DT_U64 || (x->facts.min >= 0 && y->facts.min >= 0);
-    if ((e->op == OP_MINIMUM || e->op == OP_MAXIMUM) && is_ordered) {
+    if ((e->op == OP_MINIMUM || e->op == OP_MAXIMUM) && is_ordered && goes_by_ranges) {
         if (x->facts.max <= y->facts.min) return e->op == OP_MINIMUM ? x : y;
         if (y->facts.max <= x->facts.min) return e->op == OP_MINIMUM ? y : x;
     }
     return y->op == OP_CONST ? fold_with_constant(b, e, x, y) : e;
+}
+
+/* The facts hold of the grid that is launched. The number stays a run-time value even so. */
+static Expr *bound_by_grid(Builder *b, Expr *e) {
+    const Expr *grid = b->kernel->grid[tx_constant_or(e->args[0], 0)];
+    if (!grid) return e;
+    int64_t most = grid->facts.max - (e->op != OP_CTA_COUNT);
+    e->facts.max = tx_max64(most, e->facts.min + 1);
+    return e;
 }
 
 /* With the launch known, a cluster of one CTA needs no cluster registers. */
@@ -172,7 +190,8 @@ static Expr *fold_cluster(Builder *b, Expr *e) {
     if (!b->kernel->grid[0]) return e;
     int size = tx_cluster_size(b->kernel);
     if (size == 1) return e->op == OP_CLUSTER_RANK ? tx_i32(b, 0) : tx_op(b, OP_CTA_ID, 1, e->args);
-    if (e->op == OP_CLUSTER_RANK) e->facts.max = size - 1;
+    if (e->op == OP_CLUSTER_ID) return bound_by_grid(b, e);
+    e->facts.max = size - 1;
     return e;
 }
 
@@ -182,6 +201,8 @@ Expr *tx_fold(Builder *b, Expr *e) {
     case OP_BITCAST: return fold_conversion(b, e);
     case OP_EXTRACT: return fold_extract(b, e);
     case OP_PACK: return e->count == 1 ? e->args[0] : e;
+    case OP_CTA_ID:
+    case OP_CTA_COUNT: return bound_by_grid(b, e);
     case OP_CLUSTER_ID:
     case OP_CLUSTER_RANK: return fold_cluster(b, e);
     case OP_WHERE: {

@@ -144,8 +144,8 @@ typedef struct Buffer {
     bool may_differ;            /* among tuning candidates, all of which are right */
 } Buffer;
 
-/* A box of a buffer, with its dimensions in any order. All indices are i32 and count elements of
- * `dtype`. Rank 0 is one element. */
+/* A box of a buffer, with its dimensions in any order. Rank 0 is one element. Indices count
+ * elements of `dtype`. They are i32, or in a tensor i64 where they may not fit (index.h). */
 typedef struct View {
     Buffer *buffer;
     DType dtype;
@@ -161,12 +161,23 @@ typedef struct View {
     Expr *extent[TX_MAX_RANK];
 } View;
 
+/* What an integer is computed from. An op's result has the last of its operands' lineages. */
+typedef enum Lineage {
+    LINEAGE_CONSTANT,
+    LINEAGE_PARAMETER,
+    LINEAGE_DIMENSION, /* or a count of SMs; the launch refuses i32 arithmetic on it that wraps */
+    LINEAGE_HASH,      /* other arithmetic that may wrap, or that mixes bits */
+    LINEAGE_DEVICE,    /* anything that the launch does not know */
+} Lineage;
+
 struct Expr {
     Op op;
     Type type;
     Facts facts;
     uint32_t hash;
     bool is_stable; /* has no effect, and reads no memory, mutable variable or thread number */
+    bool may_have_wrapped; /* it is known at launch, and comes of an op that may wrap */
+    Lineage lineage;
     int depth;
     int count;
     Expr **args; /* as many as the op has operands; an absent one is NULL */
@@ -274,6 +285,7 @@ typedef struct Kernel {
     VEC(Var *) dimensions;
     Var *sm_count, *resident_clusters;
     VEC(Check) checks;
+    VEC(Check) overflow_checks; /* follow from the rest, and so are not printed */
 
     Loc launch_loc;
     Expr *grid[3];  /* i32, in launch form */

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/index.h"
 #include "ir/print.h"
 #include "ir/printer.h"
 #include "ir/view.h"
@@ -239,9 +240,18 @@ static Expr *tile_index(Printer *p, Cut cut) {
     int64_t extent;
     if (!tx_is_constant(cut.extent, &extent)) return NULL;
     if (cut.start->op == OP_CONST)
-        return cut.start->integer % extent ? NULL : tx_i32(&p->b, cut.start->integer / extent);
+        return cut.start->integer % extent
+                   ? NULL
+                   : tx_int(&p->b, cut.start->type.dtype, cut.start->integer / extent);
     bool is_scaled = cut.start->op == OP_MUL && tx_is_value(cut.start->args[1], extent);
-    return is_scaled ? cut.start->args[0] : NULL;
+    return is_scaled ? tx_index_of(&p->b, cut.start->args[0]) : NULL;
+}
+
+static void print_index(Printer *p, Expr *e) {
+    bool is_negative = e->type.dtype == DT_I32 && tx_constant_or(e, 0) < 0;
+    if (is_negative) PUT(p, "i32("); /* a bare one is refused */
+    tx_print_value(p, e);
+    if (is_negative) PUT(p, ")");
 }
 
 static void print_cuts(Printer *p, const Cut *cuts, int count) {
@@ -249,10 +259,14 @@ static void print_cuts(Printer *p, const Cut *cuts, int count) {
     for (int d = 0; d < count; d++) {
         Cut cut = cuts[d];
         PUT(p, d ? ", " : "[");
-        if (!cut.is_whole) tx_print_value(p, cut.start);
+        if (!cut.is_whole) print_index(p, cut.start);
         if (!cut.extent) continue;
         PUT(p, cut.is_whole || cut.start->op == OP_CONST ? ":" : " : ");
-        if (!cut.is_whole) tx_print_value(p, tx_add(&p->b, cut.start, cut.extent));
+        if (cut.is_whole) continue;
+        /* A length is found again from the two bounds, even where their sum seems to wrap. */
+        bool is_fixed = cut.extent->op == OP_CONST && cut.start->op != OP_CONST;
+        tx_print_value(p, is_fixed ? tx_op_k(&p->b, OP_ADD, cut.start, cut.extent->integer)
+                                   : tx_index_op(&p->b, OP_ADD, cut.start, cut.extent));
     }
     if (count > 0) PUT(p, "]");
 }
@@ -275,7 +289,7 @@ static bool print_as_tile(Printer *p, const Cut *cuts, int count) {
         for (int d = 0; d < count; d++) {
             if (!cuts[d].extent) continue;
             PUT(p, "%s", separator);
-            tx_print_value(p, part == 0 ? cuts[d].extent : tile_index(p, cuts[d]));
+            print_index(p, part == 0 ? cuts[d].extent : tile_index(p, cuts[d]));
             separator = ", ";
         }
         PUT(p, part == 0 ? ")" : "]");
@@ -302,7 +316,7 @@ static void print_edges(Printer *p, const View *view, Cut *cuts) {
         if (low) tx_print_value(p, low);
         PUT(p, ":");
         if (high) tx_print_value(p, high);
-        if (low) cuts[d].start = tx_sub(b, view->start[d], low);
+        if (low) cuts[d].start = tx_index_op(b, OP_SUB, view->start[d], low);
     }
     if (edged > 0) PUT(p, "]");
 }

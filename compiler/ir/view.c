@@ -2,6 +2,7 @@
 #include "ir/view.h"
 
 #include "ir/affine.h"
+#include "ir/index.h"
 
 #define FAIL(b, ...) tx_fail((b)->job, (b)->loc, __VA_ARGS__)
 
@@ -26,7 +27,24 @@ static Expr *rescaled(Builder *b, Expr *count, DType from, DType to) {
     int to_bytes = tx_dtype_bytes(to);
     if (!count || from_bytes == to_bytes) return count;
     if (from_bytes > to_bytes) return tx_op_k(b, OP_MUL, count, from_bytes / to_bytes);
-    return tx_index_div(b, count, to_bytes / from_bytes);
+    int ratio = to_bytes / from_bytes;
+    return tx_is_exact(count) ? tx_index_div(b, count, ratio)
+                              : tx_op_k(b, OP_FLOOR_DIV, count, ratio);
+}
+
+/* An index in the type that the view keeps. */
+static Expr *kept(Builder *b, const View *view, Expr *index) {
+    return view->buffer->space == SPACE_GLOBAL ? index : tx_index_on_chip(b, index);
+}
+
+/* The same for a position or a length in a view, which may outgrow its type. */
+static Expr *rescaled_index(Builder *b, const View *view, int last, Expr *index, DType from) {
+    int ratio = tx_dtype_bytes(from) / tx_dtype_bytes(view->dtype);
+    View before = {.buffer = view->buffer, .dtype = from};
+    if (tx_expr_equal(index, tx_view_buffer_extent(b, &before, last)))
+        return tx_view_buffer_extent(b, view, last);
+    if (!index || ratio <= 1) return rescaled(b, index, from, view->dtype);
+    return kept(b, view, tx_index_op(b, OP_MUL, index, tx_i32(b, ratio)));
 }
 
 Expr *tx_view_buffer_extent(Builder *b, const View *view, int dim) {
@@ -45,24 +63,24 @@ Expr *tx_view_buffer_stride(Builder *b, const View *view, int dim) {
 static Expr *as_index(Builder *b, Expr *e) {
     if (!tx_is_integer(e->type.dtype) || tx_is_tile(e))
         FAIL(b, "an index is an integer scalar, not %s", tx_type_text(b->job, e->type));
-    return tx_convert(b, DT_I32, e);
+    return tx_index_of(b, e);
 }
 
 /* Where a cut may reach past the view that it is cut from, that view's bounds become edges. */
 static void keep_edges(Builder *b, View *view, int dim, Expr *start, Expr *extent) {
     int along = view->along[dim];
     Expr *begin = view->start[along];
-    Expr *end = tx_add(b, begin, view->extent[dim]);
+    Expr *end = tx_index_op(b, OP_ADD, begin, view->extent[dim]);
     Expr *size = tx_view_buffer_extent(b, view, along);
     if (start->facts.min < 0 && begin->facts.max > 0) {
         Expr *low = view->low[along] ? view->low[along] : tx_i32(b, 0);
-        view->low[along] = TX_OP(b, OP_MAXIMUM, begin, low);
+        view->low[along] = tx_index_op(b, OP_MAXIMUM, begin, low);
     }
-    if (tx_difference(view->extent[dim], tx_add(b, start, extent)).min < 0 &&
+    if (tx_difference(view->extent[dim], tx_index_op(b, OP_ADD, start, extent)).min < 0 &&
         tx_difference(end, size).min < 0) {
-        Affine simpler = tx_affine(end);
         Expr *high = view->high[along] ? view->high[along] : size;
-        view->high[along] = TX_OP(b, OP_MINIMUM, tx_affine_expr(b, &simpler), high);
+        end = kept(b, view, tx_index_simplified(b, end));
+        view->high[along] = tx_index_op(b, OP_MINIMUM, end, high);
     }
 }
 
@@ -79,7 +97,7 @@ static void check_inside(Builder *b, const View *view, int dim, Expr *start, int
 
 void tx_view_slice(Builder *b, View *view, int dim, Expr *start, Expr *extent) {
     TX_ASSERT(b->job, dim >= 0 && dim < view->rank);
-    start = as_index(b, start);
+    start = kept(b, view, as_index(b, start));
     extent = as_index(b, extent);
     bool is_tensor = view->buffer->space == SPACE_GLOBAL && view->along[dim] >= 0;
     if (extent->op == OP_CONST && extent->integer < 1)
@@ -92,7 +110,11 @@ void tx_view_slice(Builder *b, View *view, int dim, Expr *start, Expr *extent) {
     else
         check_inside(b, view, dim, start, extent->integer);
     int along = view->along[dim];
-    if (along >= 0) view->start[along] = tx_add(b, view->start[along], start);
+    /* On the chip, a sum that wraps lands outside the buffer, or outside the edges just kept. */
+    if (is_tensor)
+        view->start[along] = tx_index_op(b, OP_ADD, view->start[along], start);
+    else if (along >= 0)
+        view->start[along] = tx_add(b, view->start[along], tx_index_clamped(b, start));
     view->extent[dim] = extent;
 }
 
@@ -124,6 +146,11 @@ void tx_view_transpose(Builder *b, View *view) {
     }
 }
 
+static _Noreturn void fail_too_long(Builder *b, const View *view) {
+    FAIL(b, "as %s, this row of `%s` passes the limit of 2^31 - 1 elements",
+         tx_dtype_name(view->dtype), view->buffer->name);
+}
+
 void tx_view_recast(Builder *b, View *view, DType dtype) {
     const Buffer *buffer = view->buffer;
     DType from = view->dtype;
@@ -133,6 +160,8 @@ void tx_view_recast(Builder *b, View *view, DType dtype) {
     if (tx_dtype_bytes(from) == tx_dtype_bytes(dtype)) return;
 
     int last = buffer->shape.rank - 1;
+    int64_t row_bytes = (int64_t)buffer->shape.extent[last] * tx_dtype_bytes(buffer->dtype);
+    if (row_bytes / tx_dtype_bytes(dtype) > INT32_MAX) fail_too_long(b, view);
     if (view->rank == 0 || view->along[view->rank - 1] != last)
         FAIL(b, ".view(%s) rescales the last axis, which must be the last of `%s` too",
              tx_dtype_name(dtype), buffer->name);
@@ -146,17 +175,17 @@ void tx_view_recast(Builder *b, View *view, DType dtype) {
                       (view->low[last] && !tx_is_multiple(view->low[last], ratio))))
         FAIL(b, ".view(%s) needs a start and a length that are multiples of %d on the last axis",
              tx_dtype_name(dtype), ratio);
-    *extent = rescaled(b, *extent, from, dtype);
-    view->start[last] = rescaled(b, view->start[last], from, dtype);
-    view->low[last] = rescaled(b, view->low[last], from, dtype);
-    view->high[last] = rescaled(b, view->high[last], from, dtype);
+    Expr **indices[] = {extent, &view->start[last], &view->low[last], &view->high[last]};
+    for (int i = 0; i < TX_COUNT(indices); i++)
+        *indices[i] = rescaled_index(b, view, last, *indices[i], from);
+    if ((*extent)->op == OP_CONST && (*extent)->type.dtype != DT_I32) fail_too_long(b, view);
 }
 
 void tx_view_peer(Builder *b, View *view, Expr *rank) {
     Space space = view->buffer->space;
     if (space != SPACE_SHARED && space != SPACE_MBARRIER)
         FAIL(b, "only shared buffers and mbarriers can be reached in another CTA");
-    rank = as_index(b, rank);
+    rank = tx_index_clamped(b, as_index(b, rank));
     int size = b->kernel->grid[0] ? tx_cluster_size(b->kernel) : TX_MAX_CLUSTER;
     if (rank->facts.min >= size || rank->facts.max < 0)
         FAIL(b, "a cluster of %d has no such rank", size);

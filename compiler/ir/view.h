@@ -1,6 +1,6 @@
 /* view.h: making views from views, and finding where a view's elements are. A view that breaks a
  * rule is an error at the builder's location. Indices are captured as they are: bind any that is
- * not stable with tx_let first. */
+ * not stable with tx_let first. They may have any integer type, and do not wrap (index.h). */
 #ifndef TX_IR_VIEW_H
 #define TX_IR_VIEW_H
 

@@ -174,7 +174,7 @@ tirx_error *tx_bind_partly(Binding *binding, const Plan *plan, const tirx_arg *a
     return bind_known(binding, dims);
 }
 
-static tirx_error *check_all_defined(const Binding *binding) {
+static tirx_error *check_dims_defined(const Binding *binding) {
     const Plan *plan = binding->plan;
     for (uint32_t dim = 0; dim < plan->dim_count; dim++)
         if (binding->dims[dim] == UNDEFINED)
@@ -182,6 +182,11 @@ static tirx_error *check_all_defined(const Binding *binding) {
                            "dimension %s does not follow from the arguments' shapes; give it an "
                            "axis of its own",
                            plan->dims[dim]);
+    return NULL;
+}
+
+static tirx_error *check_shapes_defined(const Binding *binding) {
+    const Plan *plan = binding->plan;
     for (uint32_t i = 0; i < plan->param_count; i++)
         for (uint32_t axis = 0; axis < plan->params[i].rank; axis++)
             if (binding->values[plan->params[i].extents[axis]] == UNDEFINED)
@@ -228,6 +233,7 @@ tirx_error *tx_bind(Binding *binding, const Plan *plan, const tirx_arg *args, Ca
         if (tx_param_is_output(&plan->params[i])) TRY(check_overlap(binding, i));
         TRY(tx_tensor_check_alignment(&plan->params[i], &binding->params[i].tensor));
     }
+    TRY(check_dims_defined(binding));
     TRY(check_assertions(binding));
-    return check_all_defined(binding);
+    return check_shapes_defined(binding);
 }

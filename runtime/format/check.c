@@ -85,6 +85,11 @@ static bool valid_label(const Plan *plan, uint32_t index) {
     return plan->labels[index].kind <= PLAN_LABEL_WAIT;
 }
 
+static bool is_integer_type(int64_t type) {
+    const char *name = type == (int32_t)type ? tx_plan_type_name((tirx_type)type) : NULL;
+    return name && (name[0] == 'i' || name[0] == 'u');
+}
+
 static bool valid_node(const Plan *plan, uint32_t index) {
     const PlanNode *node = &plan->nodes[index];
     switch (node->op) {
@@ -93,7 +98,11 @@ static bool valid_node(const Plan *plan, uint32_t index) {
     case PLAN_RESIDENT_CLUSTERS: return true;
     case PLAN_DIM: return node->a < plan->dim_count;
     case PLAN_STRIDE: return is_tensor(plan, node->a) && node->b < plan->params[node->a].rank;
-    case PLAN_SCALAR: return is_scalar(plan, node->a);
+    case PLAN_SCALAR:
+    case PLAN_SCALAR_BITS: return is_scalar(plan, node->a);
+    case PLAN_TYPED:
+        return node->a < index && node->b < index && node->c >= PLAN_ADD && node->c <= PLAN_NE &&
+               is_integer_type(node->value);
     case PLAN_SELECT: return node->a < index && node->b < index && node->c < index;
     default: return node->op < PLAN_SELECT && node->a < index && node->b < index;
     }

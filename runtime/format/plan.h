@@ -25,7 +25,8 @@ enum {
  * pass evaluates them all and a common part is stored once. cdiv(M, 128) is
  *     0: DIM 0    1: CONST 128    2: CDIV 0 1
  * Arithmetic has 64 bits. Overflow, division by zero and a shift outside 0..63 make a value
- * undefined, which fails the launch unless a SELECT leaves it aside. */
+ * undefined, which fails the launch unless a SELECT leaves it aside. A TYPED node has a value for
+ * all operands: it wraps, takes a divisor of 0 for 1, and shifts out every bit for such a count. */
 typedef uint32_t PlanExpr;
 
 typedef enum {
@@ -51,8 +52,10 @@ typedef enum {
     PLAN_LE,
     PLAN_EQ,
     PLAN_NE,
-    PLAN_SELECT,           /* b if a is not zero, else c */
-    PLAN_RESIDENT_CLUSTERS /* how many of this kernel's clusters the device holds at once */
+    PLAN_SELECT,            /* b if a is not zero, else c */
+    PLAN_RESIDENT_CLUSTERS, /* how many of this kernel's clusters the device holds at once */
+    PLAN_SCALAR_BITS,       /* parameter a in 64 bits, where a u64 from 2^63 on is negative */
+    PLAN_TYPED /* op c, from PLAN_ADD to PLAN_NE, as a kernel does it in the tirx_type `value` */
 } PlanOp;
 
 typedef struct {

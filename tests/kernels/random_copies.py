@@ -24,7 +24,9 @@ class Number:
     value: int = 0
 
     def __str__(self):
-        return f"({self.value})" if self.known == "compile" else f"v{self.slot}"
+        if self.known != "compile":
+            return f"v{self.slot}"
+        return str(self.value) if self.value >= 0 else f"i32({self.value})"
 
     def draw(self, rng, low, high):
         self.value = rng.randint(low // self.multiple, high // self.multiple) * self.multiple

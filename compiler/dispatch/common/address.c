@@ -4,6 +4,7 @@
  * arithmetic and differ only in an instruction's immediate. */
 #include "dispatch/lower.h"
 #include "ir/affine.h"
+#include "ir/index.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -19,7 +20,8 @@ static Expr *coordinate_along(Builder *b, const View *view, Expr *const *coordin
 }
 
 static Index index_along(Builder *b, const View *view, Expr *const *coordinates, int dim) {
-    Expr *index = tx_add(b, view->start[dim], coordinate_along(b, view, coordinates, dim));
+    Expr *start = tx_index_i32(b, view->start[dim]);
+    Expr *index = tx_add(b, start, coordinate_along(b, view, coordinates, dim));
     Affine form = tx_affine(index);
     int64_t constant = tx_wrap_integer(DT_I32, form.constant);
     /* Without its constant, a large index might wrap where the whole does not. */

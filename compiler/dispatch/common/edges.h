@@ -14,6 +14,17 @@ ExprList tx_edges(Builder *b, const View *view, int along, Side side);
 /* Whether all of them are multiples of `width`, which is at most a vector's. */
 bool tx_edges_divide(Builder *b, const View *view, int along, Side side, int width);
 
+/* Where a view starts along one of its buffer's dimensions. */
+typedef struct Corner {
+    Expr *is_near;       /* false: the view is wholly outside, and the rest means nothing */
+    Expr *at;            /* i32 */
+    int64_t least, most; /* of `at` */
+} Corner;
+
+Corner tx_corner(Builder *b, const View *view, int along);
+/* How far the edge lies ahead of the corner, as an i32 from 0 on that saturates. */
+Expr *tx_room_before(Builder *b, Expr *edge, const Corner *corner);
+
 /* The part of a tile that is inside its tensor, counted from some element of the tile. */
 typedef struct Window {
     Expr *is_present;                            /* the indexed dimensions are inside */

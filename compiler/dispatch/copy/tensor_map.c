@@ -13,6 +13,7 @@
 
 #include "dispatch/common/edges.h"
 #include "ir/affine.h"
+#include "ir/index.h"
 #include "layout/hardware.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -122,7 +123,7 @@ static bool is_vector_aligned(const Planner *p, Expr *index) {
 }
 
 static void require(Planner *p, Op compare, Expr *x, Expr *y) {
-    p->plan->is_present = tx_and(p->b, p->plan->is_present, TX_OP(p->b, compare, x, y));
+    p->plan->is_present = tx_and(p->b, p->plan->is_present, tx_index_op(p->b, compare, x, y));
 }
 
 /* Gives where the map ends, in launch form, and where the tensor does if that may be sooner. */
@@ -137,11 +138,11 @@ static void meet_high_edges(Planner *p, int along, Expr **limit, Expr **sliding)
         if (tx_expr_equal(edge, own)) continue;
         /* A store clips a row only in units of 16 bytes. */
         if (known && (!p->is_store || !is_inner(p, along) || is_vector_aligned(p, edge)))
-            *limit = TX_OP(b, OP_MINIMUM, *limit, known);
+            *limit = TX_OP(b, OP_MINIMUM, *limit, tx_index_clamped(b, known));
         else if (is_between_tiles(p, along, edge))
             require(p, OP_LT, p->tensor->start[along], edge);
         else
-            *sliding = *sliding ? TX_OP(b, OP_MINIMUM, *sliding, edge) : edge;
+            *sliding = *sliding ? tx_index_op(b, OP_MINIMUM, *sliding, edge) : edge;
     }
 }
 
@@ -152,12 +153,14 @@ static Expr *meet_low_edges(Planner *p, int along, bool map_clips) {
     ExprList edges = tx_edges(b, p->tensor, along, SIDE_LOW);
     for (int i = 0; i < edges.count; i++) {
         Expr *edge = edges.at[i], *known = tx_launch_form(b, edge);
+        /* A tile that starts before such an edge is not near. */
+        if (!map_clips && edge->facts.max <= tx_corner(b, p->tensor, along).least) continue;
         if (map_clips && known && (!is_inner(p, along) || is_vector_aligned(p, edge)))
-            origin = TX_OP(b, OP_MAXIMUM, origin, known);
+            origin = TX_OP(b, OP_MAXIMUM, origin, tx_index_clamped(b, known));
         else if (is_between_tiles(p, along, edge))
             require(p, OP_GE, start, edge);
         else
-            p->plan->is_cut = TX_OP(b, OP_OR, p->plan->is_cut, TX_OP(b, OP_LT, start, edge));
+            p->plan->is_cut = TX_OP(b, OP_OR, p->plan->is_cut, tx_index_op(b, OP_LT, start, edge));
     }
     return origin;
 }
@@ -172,6 +175,7 @@ static void add_map_dim(Planner *p, Expr *size, Expr *stride_bytes, Expr *corner
     plan->map.stride_bytes[at] = stride_bytes;
     plan->map.box[at] = view_dim < 0 ? 1 : plan->box[view_dim];
     plan->corner[at] = corner;
+    plan->most[at] = view_dim < 0 ? 0 : tx_corner(p->b, p->tensor, p->tensor->along[view_dim]).most;
     plan->view_dim[at] = view_dim;
 }
 
@@ -182,17 +186,25 @@ static void add_map_dim(Planner *p, Expr *size, Expr *stride_bytes, Expr *corner
 static void add_sliding_dims(Planner *p, int along, Expr *limit, Expr *edge, Expr *stride_bytes) {
     const int64_t rows = INT64_C(1) << 30, wrap_bytes = INT64_C(1) << 34;
     Builder *b = p->b;
-    Expr *start = p->tensor->start[along], *size = tx_int(b, DT_I64, rows + 1);
-    Expr *inside = tx_sub(b, TX_OP(b, OP_MINIMUM, edge, limit), start);
+    Corner start = tx_corner(b, p->tensor, along);
+    Expr *size = tx_int(b, DT_I64, rows + 1);
+    Expr *inside = tx_room_before(b, tx_index_op(b, OP_MINIMUM, edge, limit), &start);
     inside = tx_op_k(b, OP_MINIMUM, inside, tx_extent_along(p->tensor, along));
-    inside = tx_op_k(b, OP_MAXIMUM, inside, 0);
-    Expr *last = tx_op_k(b, OP_MAXIMUM, tx_op_k(b, OP_SUB, tx_add(b, start, inside), 1), 0);
+    inside = TX_OP(b, OP_WHERE, start.is_near, inside, tx_i32(b, 0));
+    if (p->is_store) p->plan->is_present = tx_and(b, p->plan->is_present, start.is_near);
+    Expr *last = tx_op_k(b, OP_MAXIMUM, tx_op_k(b, OP_SUB, tx_add(b, start.at, inside), 1), 0);
 
     add_map_dim(p, size, stride_bytes, tx_sub(b, tx_i32(b, rows + 1), inside),
                 tx_view_dim_along(p->tensor, along));
     add_map_dim(p, tx_op_k(b, OP_MAXIMUM, tx_convert(b, DT_I64, limit), 0), stride_bytes, last, -1);
     add_map_dim(p, size, tx_sub(b, tx_int(b, DT_I64, wrap_bytes), stride_bytes), tx_i32(b, rows),
                 -1);
+}
+
+/* Whether a start that is too large for i32 puts the whole tile before the tensor when it wraps. */
+static bool wraps_to_before(const Planner *p, int along) {
+    Facts start = p->tensor->start[along]->facts;
+    return start.min >= INT32_MIN && start.max <= UINT32_MAX - tx_extent_along(p->tensor, along);
 }
 
 static const char *add_tensor_dim(Planner *p, int along) {
@@ -213,8 +225,14 @@ static const char *add_tensor_dim(Planner *p, int along) {
     Expr *size = tx_op_k(b, OP_MAXIMUM, tx_sub(b, tx_convert(b, DT_I64, limit), skipped), 0);
     TensorMap *map = &p->plan->map;
     map->offset_bytes = tx_add(b, map->offset_bytes, tx_mul(b, skipped, stride_bytes));
-    add_map_dim(p, size, stride_bytes, tx_sub(b, p->tensor->start[along], origin),
-                tx_view_dim_along(p->tensor, along));
+    /* Where this difference wraps, it lands past the map's end. */
+    Corner start = tx_corner(b, p->tensor, along);
+    Expr *corner = tx_sub(b, start.at, origin);
+    if (p->is_store)
+        p->plan->is_present = tx_and(b, p->plan->is_present, start.is_near);
+    else if (!wraps_to_before(p, along))
+        corner = TX_OP(b, OP_WHERE, start.is_near, corner, tx_i32(b, TX_NOWHERE));
+    add_map_dim(p, size, stride_bytes, corner, tx_view_dim_along(p->tensor, along));
     return NULL;
 }
 

@@ -5,10 +5,14 @@
 
 #include "dispatch/lower.h"
 
+/* A load from this far before a map's start gives only zeros. */
+enum { TX_NOWHERE = -(1 << 24) };
+
 typedef struct BoxPlan {
     TensorMap map;
     int32_t box[TX_MAX_RANK];      /* by dimension of the views; divides their extents */
     Expr *corner[TX_MAX_MAP_RANK]; /* the first box's coordinates in the map */
+    int64_t most[TX_MAX_MAP_RANK]; /* a bound on each of them */
     int view_dim[TX_MAX_MAP_RANK]; /* the dimension that each of them follows, or -1 */
     Expr *is_present;              /* false: the tile is wholly outside the tensor */
     Expr *is_cut; /* true: an edge runs through the tile, and the map does not know it */

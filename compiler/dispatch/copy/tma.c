@@ -9,8 +9,6 @@
 
 /* More boxes than this along one dimension are issued by a loop. */
 enum { MOST_UNROLLED_BOXES = 8 };
-/* A load from this far before a row's start gives only zeros. */
-enum { NOWHERE = -(1 << 24) };
 
 /* What `createpolicy.fractional` gives for the whole of an access. */
 static const struct {
@@ -120,6 +118,19 @@ static Expr *tile_bytes(Builder *b, const View *view) {
     return tx_i32(b, tx_view_bytes(view));
 }
 
+/* Whether a box's coordinates fit in i32. Others wrap to before the map, where only a load may be.
+ */
+static Expr *is_in_reach(Builder *b, const BoxPlan *plan, Expr *const *coordinates) {
+    Expr *fits = tx_bool(b, true);
+    for (int i = 0; i < plan->map.rank; i++) {
+        int dim = plan->view_dim[i];
+        if (dim < 0 || plan->most[i] + coordinates[dim]->facts.max <= INT32_MAX) continue;
+        Expr *most = tx_sub(b, tx_i32(b, INT32_MAX), coordinates[dim]);
+        fits = tx_and(b, fits, TX_OP(b, OP_LE, plan->corner[i], most));
+    }
+    return fits;
+}
+
 static void issue_box(Builder *b, const Issue *issue, Expr *const *coordinates) {
     const BoxPlan *plan = &issue->plan;
     bool in_cluster = issue->multicast || issue->signals_pair || issue->shared->peer;
@@ -149,7 +160,9 @@ static void issue_box(Builder *b, const Issue *issue, Expr *const *coordinates) 
 /* Issues the boxes whose coordinates before `dim` are given. */
 static void issue_boxes(Builder *b, const Issue *issue, Expr **coordinates, int dim) {
     if (dim == issue->shared->rank) {
-        issue_box(b, issue, coordinates);
+        Builder then =
+            issue->is_store ? tx_build_if(b, is_in_reach(b, &issue->plan, coordinates)) : *b;
+        issue_box(&then, issue, coordinates);
         return;
     }
     int box = issue->plan.box[dim], count = tx_view_shape(issue->shared).extent[dim] / box;
@@ -193,7 +206,8 @@ static void issue_tile(Builder *b, Issue *issue) {
     if (issue->is_store)
         engine = tx_build_if(&engine, plan->is_present);
     else
-        plan->corner[0] = TX_OP(b, OP_WHERE, plan->is_present, plan->corner[0], tx_i32(b, NOWHERE));
+        plan->corner[0] =
+            TX_OP(b, OP_WHERE, plan->is_present, plan->corner[0], tx_i32(b, TX_NOWHERE));
     for (int i = 0; i < plan->map.rank; i++)
         plan->corner[i] = tx_let(&engine, "corner", plan->corner[i]);
 
