@@ -14,6 +14,8 @@ class Pipelines:
     def __init__(self, k, feature):
         self.k = k
         bm, bn, bk = k.pick(64, 128, 128), k.pick(32, 64, 64, 128), k.pick(16, 32, 64)
+        if bm * bn >= 128 * k.threads and k.chance(0.8):  # these spill, and ptxas takes seconds
+            bm, bn = k.pick((64, 128), (128, 64))
         self.rows = {"a": bm, "b": bn, "v": bn}
         depth, rows = COLUMNS * bk - 8, CTAS * bm
         k.tensor("A", "f16", (3 * bm - 5, depth), between(-2, 2), "MA, K")
