@@ -80,8 +80,11 @@ static void set_up_llvm(void) {
     LLVMInitializeNVPTXAsmPrinter();
     /* These have no other switch, and this copy of LLVM is the library's own. */
     const char *const options[] = {
-        "tirxc", "-nvptx-short-ptr", /* 32-bit pointers to shared memory */
+        "tirxc",
+        "-nvptx-short-ptr", /* 32-bit pointers to shared memory */
         "-disable-lsr", /* it keeps a 64-bit pointer for each access in a loop; ptxas does better */
+        /* In a function of fewer blocks, CodeGenPrepare starts over after most of its changes. */
+        "-cgpp-huge-func=500",
     };
     LLVMParseCommandLineOptions(TX_COUNT(options), options, NULL);
     LLVMInstallFatalErrorHandler(on_fatal_error);

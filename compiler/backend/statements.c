@@ -1,6 +1,7 @@
 /* statements.c: the walk over a lowered kernel: control flow, variables, and each expression once.
  */
 #include "backend/codegen.h"
+#include "backend/count.h"
 
 #include <llvm-c/DebugInfo.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 typedef struct Region {
     bool has_ended;
     VEC(const Buffer *) locals; /* of a block: declared in it, and still to be accessed */
+    CodeSize *code;             /* of a block: the whole kernel's count */
 } Region;
 
 typedef struct Known {
@@ -320,6 +322,7 @@ static void release_locals(Codegen *g, Region *block) {
 static void generate_block(Codegen *g, const Block *block) {
     Region *outer = g->block;
     g->block = NEW(g->job, Region);
+    g->block->code = outer ? outer->code : NEW(g->job, CodeSize);
     for (const Stmt *s = block->first; s; s = s->next) {
         /* A statement's operands come before its blocks, whose statements end its region. */
         g->statement->has_ended = true;
@@ -327,6 +330,7 @@ static void generate_block(Codegen *g, const Block *block) {
         tx_set_line(g, s->loc);
         g->statement_count++;
         generate_stmt(g, s);
+        tx_count_code(g, g->block->code, s);
         release_locals(g, g->block);
     }
     g->block->has_ended = true;

@@ -102,6 +102,7 @@ static void lower_gemm(Lowering *l, const Site *site) {
 
 /* Returns whether it emitted a replacement for the statement. */
 static bool lower_op(Lowering *l, Stmt *s) {
+    if (tx_lower_long_array(l, s)) return true;
     Site site = {l->kernel, l->scope, s->value, s->loc};
     Expr *start = tx_begin_timing(l, s->value);
     switch (s->value->op) {

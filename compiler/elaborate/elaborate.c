@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "elaborate/builtins.h"
+#include "ir/size.h"
 #include "ir/unreachable.h"
 
 /* Code outside any kernel builds its constants in a kernel that is thrown away. */
@@ -66,6 +67,7 @@ static void attempt_kernel(void *context) {
     Kernel *kernel = tx_elaborate_kernel(a->el, a->function);
     tx_drop_unreachable(kernel);
     if (a->el->failures == 0) tx_check_overflow(kernel);
+    tx_check_least_size(kernel);
     VEC_PUSH(a->el->job, &a->el->program.kernels, kernel);
 }
 

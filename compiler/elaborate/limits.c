@@ -12,10 +12,10 @@ void tx_check_limit(Elaborator *el, int64_t amount, int limit, const char *what)
 void tx_spend(Elaborator *el, int64_t steps) {
     el->steps += steps;
     tx_check_limit(el, el->steps, TX_MAX_STEPS,
-                   "compile-time steps: does a loop never end, or unroll too far?");
-    tx_check_limit(el, (int64_t)((el->job->allocated_bytes - el->bytes_at_start) >> 20),
-                   TX_MAX_WORK_MIB,
-                   "MiB of compile-time memory: does a loop never end, or unroll too far?");
+                   "compile-time steps: does a loop never end, or unroll where `range` would do?");
+    tx_check_limit(
+        el, (int64_t)((el->job->allocated_bytes - el->bytes_at_start) >> 20), TX_MAX_WORK_MIB,
+        "MiB of compile-time memory: does a loop never end, or unroll where `range` would do?");
 }
 
 size_t tx_measure_string(Elaborator *el, const char *string) {

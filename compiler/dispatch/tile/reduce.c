@@ -35,25 +35,30 @@ typedef struct Reduction {
     Expr **values; /* by register of the result */
 } Reduction;
 
-static Op combining_op(Op reduction) {
+Op tx_combining_op(Op reduction) {
     if (reduction == OP_REDUCE_SUM) return OP_ADD;
     if (reduction == OP_REDUCE_ANY) return OP_OR;
     return reduction == OP_REDUCE_MAX ? OP_MAXIMUM : OP_MINIMUM;
 }
 
-static DType working_type(const Expr *e) {
-    DType dtype = e->type.dtype;
-    if (e->op == OP_REDUCE_ANY) return DT_BOOL;
+DType tx_working_type(const Expr *reduction) {
+    DType dtype = reduction->type.dtype;
+    if (reduction->op == OP_REDUCE_ANY) return DT_BOOL;
     if (tx_dtype_bytes(dtype) >= 4) return dtype;
     return tx_is_float(dtype) ? DT_F32 : DT_I32;
 }
 
-/* What stands in for padding. `maximum` and `minimum` ignore a NaN. */
+/* `maximum` and `minimum` ignore a NaN. */
+Expr *tx_reduction_identity(Builder *b, Op combine, DType dtype) {
+    if (tx_is_float(dtype)) return tx_float(b, dtype, combine == OP_ADD ? -0.0 : NAN);
+    if (combine == OP_ADD || combine == OP_OR) return tx_int(b, dtype, 0);
+    int64_t lowest = !tx_is_signed(dtype) ? 0 : dtype == DT_I64 ? INT64_MIN : INT32_MIN;
+    return tx_int(b, dtype, combine == OP_MAXIMUM ? lowest : ~lowest);
+}
+
+/* What stands in for padding. */
 static Expr *identity(const Reduction *r) {
-    if (tx_is_float(r->dtype)) return tx_float(r->b, r->dtype, r->combine == OP_ADD ? -0.0 : NAN);
-    if (r->combine == OP_ADD || r->combine == OP_OR) return tx_int(r->b, r->dtype, 0);
-    int64_t lowest = !tx_is_signed(r->dtype) ? 0 : r->dtype == DT_I64 ? INT64_MIN : INT32_MIN;
-    return tx_int(r->b, r->dtype, r->combine == OP_MAXIMUM ? lowest : ~lowest);
+    return tx_reduction_identity(r->b, r->combine, r->dtype);
 }
 
 static Expr *combine(const Reduction *r, Expr *x, Expr *y) {
@@ -278,8 +283,8 @@ void tx_lower_reduce(Lowering *l, Stmt *s) {
     const Expr *e = s->kind == STMT_LET ? s->value : s->value->args[1];
     Reduction r = {.l = l,
                    .b = b,
-                   .combine = combining_op(e->op),
-                   .dtype = working_type(e),
+                   .combine = tx_combining_op(e->op),
+                   .dtype = tx_working_type(e),
                    .axis = tx_reduction_axis(e),
                    .source = tx_registers(b, e->args[0]->view)};
     r.share = tx_registers_share(l, &r.source);
