@@ -146,37 +146,15 @@ static Value integer_op(Codegen *g, const Expr *e, const Value *operands) {
 
 /* ---- Floats ---- */
 
-static bool is_product(LLVMValueRef x) {
-    return LLVMIsAInstruction(x) && LLVMGetInstructionOpcode(x) == LLVMFMul;
-}
-
-/* x * y + z, for a product that is already built. */
-static LLVMValueRef fuse(Codegen *g, LLVMValueRef product, bool negate, LLVMValueRef z) {
-    LLVMValueRef x = LLVMGetOperand(product, 0), y = LLVMGetOperand(product, 1);
-    if (negate) x = LLVMBuildFNeg(g->ir, x, "");
-    return tx_call(g, "llvm.fma", LLVMTypeOf(x), LLVM_ARGS(x, y, z));
-}
-
-/* A product that passes through a variable or a fragment is left to LLVM to fuse. */
-static LLVMValueRef fusable(LLVMValueRef x) {
-    if (LLVMIsAInstruction(x)) LLVMSetFastMathFlags(x, LLVMFastMathAllowContract);
-    return x;
-}
-
-/* The operands are scalars or pairs. */
+/* The operands are scalars or pairs. With no fast-math flag, LLVM fuses nothing, and gives each
+ * instruction a rounding mode, which forbids ptxas to. */
 static LLVMValueRef float_lanes(Codegen *g, Op op, LLVMValueRef *args) {
     LLVMBuilderRef ir = g->ir;
     LLVMValueRef x = args[0], y = args[1];
     switch (op) {
-    case OP_ADD:
-        if (is_product(x)) return fuse(g, x, false, y);
-        if (is_product(y)) return fuse(g, y, false, x);
-        return fusable(LLVMBuildFAdd(ir, x, y, ""));
-    case OP_SUB:
-        if (is_product(x)) return fuse(g, x, false, LLVMBuildFNeg(ir, y, ""));
-        if (is_product(y)) return fuse(g, y, true, x);
-        return fusable(LLVMBuildFSub(ir, x, y, ""));
-    case OP_MUL: return fusable(LLVMBuildFMul(ir, x, y, ""));
+    case OP_ADD: return LLVMBuildFAdd(ir, x, y, "");
+    case OP_SUB: return LLVMBuildFSub(ir, x, y, "");
+    case OP_MUL: return LLVMBuildFMul(ir, x, y, "");
     case OP_FMA: return tx_call(g, "llvm.fma", LLVMTypeOf(x), 3, args);
     case OP_NEG: return LLVMBuildFNeg(ir, x, "");
     case OP_ABS: return tx_call(g, "llvm.fabs", LLVMTypeOf(x), 1, args);
@@ -217,6 +195,10 @@ static Value float_op(Codegen *g, const Expr *e, const Value *operands) {
     if (!is_native) dtype = DT_F32;
     Value inputs[MAX_OPERANDS];
     for (int k = 0; k < e->count; k++) inputs[k] = tx_generate_convert(g, operands[k], dtype);
+    if (e->op == OP_DIV && dtype == DT_F32) {
+        Value quotients = tx_generate_division(g, inputs[0], inputs[1], e->type.lanes);
+        return tx_generate_convert(g, quotients, e->type.dtype);
+    }
 
     Value result = tx_new_value(g, is_comparison ? DT_BOOL : dtype, e->type.lanes);
     for (int i = 0; i < result.lanes;) {

@@ -14,6 +14,7 @@ typedef struct Asm {
     const char *text;
     int lanes;        /* how many `$N` there are */
     bool *is_address; /* by N: the text has `[$N`, where a number cannot stand */
+    bool is_pure;
     Text constraints;
     VEC(LLVMValueRef) inputs;
 } Asm;
@@ -95,11 +96,14 @@ static bool is_comment(const char *text) {
 }
 
 /* A comment stays in its place, but holds no load or store back. */
-static void describe_effects(Codegen *g, LLVMValueRef call, const char *text) {
+static void describe_effects(const Asm *a, LLVMValueRef call, const char *text) {
+    Codegen *g = a->g;
     enum { CHANGES_INACCESSIBLE_MEMORY = 3 << 2 };
     const LLVMAttributeIndex whole = LLVMAttributeFunctionIndex;
     tx_add_attribute(g, call, whole, "nounwind", 0);
-    tx_add_attribute(g, call, whole, is_comment(text) ? "willreturn" : "convergent", 0);
+    tx_add_attribute(g, call, whole, a->is_pure || is_comment(text) ? "willreturn" : "convergent",
+                     0);
+    if (a->is_pure) tx_add_attribute(g, call, whole, "memory", 0);
     if (is_comment(text)) tx_add_attribute(g, call, whole, "memory", CHANGES_INACCESSIBLE_MEMORY);
 }
 
@@ -109,12 +113,12 @@ static LLVMValueRef call_asm(Asm *a, const char *text, LLVMTypeRef returns) {
     LLVMTypeRef *types = NEW_ARRAY(g->job, LLVMTypeRef, count + 1);
     for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(a->inputs.at[i]);
     LLVMTypeRef type = LLVMFunctionType(returns, types, count, false);
-    tx_append(&a->constraints, "~{memory}");
+    if (!a->is_pure) tx_append(&a->constraints, "~{memory},");
     LLVMValueRef code =
-        LLVMGetInlineAsm(type, text, strlen(text), a->constraints.data, a->constraints.size, true,
-                         false, LLVMInlineAsmDialectATT, false);
+        LLVMGetInlineAsm(type, text, strlen(text), a->constraints.data, a->constraints.size - 1,
+                         !a->is_pure, false, LLVMInlineAsmDialectATT, false);
     LLVMValueRef call = LLVMBuildCall2(g->ir, type, code, a->inputs.at, count, "");
-    describe_effects(g, call, text);
+    describe_effects(a, call, text);
     return call;
 }
 
@@ -122,6 +126,16 @@ void tx_emit_asm(Codegen *g, const char *text, int count, const Value *operands)
     Asm a = {.g = g, .constraints = {.job = g->job}};
     for (int k = 0; k < count; k++) add_operand(&a, operands[k], false);
     call_asm(&a, text, tx_llvm_type(g, DT_VOID));
+}
+
+Value tx_pure_asm(Codegen *g, const char *text, Type type, int count, const Value *operands) {
+    Asm a = {.g = g, .is_pure = true, .constraints = {.job = g->job}};
+    Value result = tx_new_value(g, type.dtype, type.lanes);
+    for (int i = 0; i < result.lanes; i++)
+        tx_append(&a.constraints, "=&%s,", constraint_of(type.dtype));
+    for (int k = 0; k < count; k++) add_operand(&a, operands[k], false);
+    tx_split_lanes(g, call_asm(&a, text, result_type(g, result)), result.lane);
+    return result;
 }
 
 Value tx_generate_asm(Codegen *g, const Expr *e) {

@@ -113,10 +113,11 @@ void tx_set_line(Codegen *g, Loc loc);
 void tx_generate_body(Codegen *g);
 Value tx_generate_expr(Codegen *g, Expr *e);
 
-/* arithmetic.c, convert.c and math.c */
+/* arithmetic.c, convert.c, division.c and math.c */
 Value tx_generate_elementwise(Codegen *g, const Expr *e, const Value *operands);
 Value tx_generate_convert(Codegen *g, Value v, DType dtype);
-/* Division, roots and transcendentals of an f32 or f64; `y` is the divisor. */
+Value tx_generate_division(Codegen *g, Value x, Value y, int lanes); /* of f32 */
+/* Any other division, and roots and transcendentals, of an f32 or f64; `y` is the divisor. */
 LLVMValueRef tx_generate_math(Codegen *g, Op op, LLVMValueRef x, LLVMValueRef y);
 
 /* memory.c and locals.c */
@@ -134,5 +135,7 @@ Value tx_generate_intrinsic(Codegen *g, const Expr *e);
 Value tx_generate_asm(Codegen *g, const Expr *e);
 /* Inline PTX with no result, on operands that are registers. */
 void tx_emit_asm(Codegen *g, const char *text, int count, const Value *operands);
+/* Inline PTX that only computes its result, so LLVM may share it, move it or drop it. */
+Value tx_pure_asm(Codegen *g, const char *text, Type type, int count, const Value *operands);
 
 #endif

@@ -1,10 +1,10 @@
 /* errata.c: respells the instructions that some version of ptxas compiles wrongly.
  *
  *   ptxas         Given                                        It
- *   13.0 to 13.3  max.s32 or min.s32 of a negation, and then   drops the negation
+ *   12.9 to 13.3  max.s32 or min.s32 of a negation, and then   drops the negation
  *                 of that result
- *   13.0 to 13.2  neg.s16, abs.s16, or sub.s16 from 0          gives 32768 for -32768
- *   13.0          mul.rn.f32x2, and then add.rn.f32x2          fuses the two
+ *   12.9 to 13.2  neg.s16, abs.s16, or sub.s16 from 0          gives 32768 for -32768
+ *   12.9, 13.0    mul.rn.f32x2, and then add.rn.f32x2          fuses the two
  *   13.3 to 13.5  a constant as A of several wgmmas in a loop  sets its registers too late
  *
  * This works on the final text, because LLVM forms these patterns by itself. So does ptxas, which
@@ -83,7 +83,7 @@ static void trace(Errata *e, const PtxInstruction *in) {
         char opening = *in->operands.at[name.operand].at;
         if (opening == '[') continue;
         if (name.operand == 0)
-            connect(e, node, name.number, passes);
+            connect(e, node, name.number, ~0u);
         else
             connect(e, name.number, node, passes);
         if (name.operand == 1 && opening == '{' && STARTS(in, "wgmma.mma"))

@@ -214,20 +214,22 @@ static Real erf_of(Codegen *g, Real x) {
     return with_sign_of(g, pick(g, size, LLVMRealOLT, 1, near, far), x);
 }
 
-/* ---- Division and roots. Rounding an f32 one exactly would call a subroutine. ---- */
-
-/* Whether dividing by `y` is multiplying by a number that f32 holds. */
-static bool has_exact_inverse(Real y) {
-    LLVMBool is_rounded;
-    int exponent;
-    if (!LLVMIsAConstantFP(y)) return false;
-    double mantissa = frexp(LLVMConstRealGetDouble(y, &is_rounded), &exponent);
-    return fabs(mantissa) == 0.5 && exponent >= FLT_MIN_EXP && exponent < FLT_MAX_EXP;
-}
+/* ---- Approximations. Rounding an f32 root exactly would call a subroutine. ---- */
 
 static Real quotient(Codegen *g, Real x, Real y) {
-    if (is_double(x) || has_exact_inverse(y)) return LLVMBuildFDiv(g->ir, x, y, "");
+    if (is_double(x)) return LLVMBuildFDiv(g->ir, x, y, "");
     return tx_call(g, "llvm.nvvm.div.full", NULL, LLVM_ARGS(x, y));
+}
+
+static Real sigmoid_of(Codegen *g, Real x) {
+    return reciprocal(g, offset(g, exp_of(g, LLVMBuildFNeg(g->ir, x, "")), 1));
+}
+
+/* LLVM has no intrinsic for it. */
+static Real quick_tanh(Codegen *g, Real x) {
+    if (is_double(x)) return tanh_of(g, x);
+    Value operand = tx_scalar_value(g, DT_F32, x);
+    return tx_pure_asm(g, "tanh.approx.f32 $0, $1;", tx_scalar_type(DT_F32), 1, &operand).lane[0];
 }
 
 static Real root(Codegen *g, Real x) {
@@ -236,7 +238,8 @@ static Real root(Codegen *g, Real x) {
 
 LLVMValueRef tx_generate_math(Codegen *g, Op op, LLVMValueRef x, LLVMValueRef y) {
     switch (op) {
-    case OP_DIV: return quotient(g, x, y);
+    case OP_DIV:
+    case OP_APPROX_DIVIDE: return quotient(g, x, y);
     case OP_SQRT: return root(g, x);
     case OP_RSQRT:
         return is_double(x) ? reciprocal(g, root(g, x)) : unary(g, "llvm.nvvm.rsqrt.approx.f", x);
@@ -246,6 +249,10 @@ LLVMValueRef tx_generate_math(Codegen *g, Op op, LLVMValueRef x, LLVMValueRef y)
     case OP_LOG2: return (is_double(x) ? log_double : log_single)(g, x, op == OP_LOG);
     case OP_TANH: return tanh_of(g, x);
     case OP_ERF: return erf_of(g, x);
+    case OP_APPROX_TANH: return quick_tanh(g, x);
+    case OP_APPROX_SIGMOID: return sigmoid_of(g, x);
+    case OP_APPROX_SIN: return unary(g, "llvm.nvvm.sin.approx.f", x);
+    case OP_APPROX_COS: return unary(g, "llvm.nvvm.cos.approx.f", x);
     default: tx_internal(g->job, g->loc, "`%s` of floats", tx_op_info(op)->spelling);
     }
 }

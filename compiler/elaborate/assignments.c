@@ -1,5 +1,6 @@
 /* assignments.c: `=`, `+=` and its kin, declarations, and giving the IR the author's names. */
 #include "elaborate/elaborator.h"
+#include "elaborate/products.h"
 
 enum { MAX_NAME_PARTS = 4 };
 
@@ -154,6 +155,7 @@ void tx_exec_update(Elaborator *el, const Node *node) {
         return;
     }
     Value v = tx_binary(el, node->op, tx_preserve(el, old, previous), operand);
+    v = tx_fuse_written_product(el, node, v);
     const Binding *named = left->kind == NODE_NAME ? tx_find(el, left->text) : NULL;
     if (old.kind == VALUE_VIEW)
         tx_write_view(el, old.expr, v);

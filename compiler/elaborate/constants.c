@@ -88,7 +88,8 @@ static Value fold_reals(Op op, double x, double y, double z) {
     case OP_ADD: return tx_float_value(x + y);
     case OP_SUB: return tx_float_value(x - y);
     case OP_MUL: return tx_float_value(x * y);
-    case OP_DIV: return tx_float_value(x / y);
+    case OP_DIV:
+    case OP_APPROX_DIVIDE: return tx_float_value(x / y);
     case OP_FLOOR_DIV: return tx_float_value(real_floor_div(x, y));
     case OP_MOD: return tx_float_value(real_mod(x, y));
     case OP_NEG: return tx_float_value(-x);
@@ -102,7 +103,11 @@ static Value fold_reals(Op op, double x, double y, double z) {
     case OP_LOG2: return tx_float_value(log2(x));
     case OP_SQRT: return tx_float_value(sqrt(x));
     case OP_RSQRT: return tx_float_value(1 / sqrt(x));
-    case OP_TANH: return tx_float_value(tanh(x));
+    case OP_TANH:
+    case OP_APPROX_TANH: return tx_float_value(tanh(x));
+    case OP_APPROX_SIGMOID: return tx_float_value(1 / (1 + exp(-x)));
+    case OP_APPROX_SIN: return tx_float_value(sin(x));
+    case OP_APPROX_COS: return tx_float_value(cos(x));
     case OP_ERF: return tx_float_value(erf(x));
     case OP_EQ: return tx_bool_value(x == y);
     case OP_NE: return tx_bool_value(x != y);

@@ -1,5 +1,6 @@
 /* expressions.c: evaluating the syntax of expressions, in Python's order. */
 #include "elaborate/elaborator.h"
+#include "elaborate/products.h"
 
 /* Unlike the items of other tuples, an index that cannot change stays an expression. */
 static OUT_OF_LINE Value eval_sequence(Elaborator *el, const Node *node, bool is_index) {
@@ -37,7 +38,7 @@ static Value eval_after(Elaborator *el, Value *left, const Node *right) {
 static OUT_OF_LINE Value eval_binary(Elaborator *el, const Node *node) {
     Value x = tx_eval(el, node->left);
     Value y = eval_after(el, &x, node->right);
-    return tx_binary(el, node->op, x, y);
+    return tx_fuse_written_product(el, node, tx_binary(el, node->op, x, y));
 }
 
 /* `x < y < z` is `x < y and y < z`, with y evaluated once. */

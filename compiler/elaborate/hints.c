@@ -85,9 +85,10 @@ static const Advice foreign_functions[] = {
     {" stride ", "a tensor is indexed by coordinates, and the launch takes its strides"},
     {" clamp clip ", "write minimum(maximum(x, low), high)"},
     {" relu ", "write maximum(x, 0)"},
-    {" sigmoid ", "write 1 / (1 + exp(-x))"},
+    {" sigmoid ", "write 1 / (1 + exp(-x)), or import it from std.fast"},
+    {" sin cos ", "std.fast has the hardware's approximation"},
     {" mean ", "divide a sum(x, axis=...) by the count"},
-    {" argmax argmin cumsum floor ceil rint sin cos gather atomic_max atomic_min atomic_cas ",
+    {" argmax argmin cumsum floor ceil rint gather atomic_max atomic_min atomic_cas ",
      "docs/tile-math.md has a recipe"},
     {0},
 };

@@ -34,6 +34,7 @@ static bool accumulates(const Stmt *s) {
     if (!tx_is_op(s, OP_ASSIGN)) return false;
     const Expr *value = s->value->args[1];
     Op op = value->op;
+    if (op == OP_FMA) return tx_expr_equal(value->args[2], s->value->args[0]);
     return (op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_MAXIMUM || op == OP_MINIMUM) &&
            tx_expr_equal(value->args[0], s->value->args[0]);
 }

@@ -154,6 +154,14 @@ static Type rule_real(Builder *b, const Expr *e) {
     return type;
 }
 
+static Type rule_single(Builder *b, const Expr *e) {
+    Type type = rule_real(b, e);
+    if (type.dtype == DT_F64)
+        FAIL(b, "`%s` takes floats of up to 32 bits, not f64: convert, as in f32(...)",
+             spelling(e));
+    return type;
+}
+
 static Type rule_integer(Builder *b, const Expr *e) {
     Type type = elementwise(b, e, 0);
     if (!tx_is_integer(type.dtype))

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/fusion.h"
 #include "ir/index.h"
 #include "ir/print.h"
 #include "ir/printer.h"
@@ -144,6 +145,13 @@ static void print_call(Printer *p, const Expr *e) {
     PUT(p, ")");
 }
 
+/* Bare, a product would fuse with the sum when this is compiled again. */
+static void print_rounded(Printer *p, Expr *product) {
+    PUT(p, "%s(", tx_dtype_name(product->type.dtype));
+    print(p, product, BINDS_ANY, false);
+    PUT(p, ")");
+}
+
 static void print_infix(Printer *p, const Expr *e, Binding binding) {
     const char *spelling = tx_op_info(e->op)->spelling;
     Expr *right = e->args[1];
@@ -153,9 +161,15 @@ static void print_infix(Printer *p, const Expr *e, Binding binding) {
         right = TX_OP(&p->b, OP_NEG, right);
     }
     bool adapts = has_typed_operand(e);
-    print(p, e->args[0], binding + (binding == BINDS_COMPARISON), adapts);
+    if (tx_could_fuse(e, 0))
+        print_rounded(p, e->args[0]);
+    else
+        print(p, e->args[0], binding + (binding == BINDS_COMPARISON), adapts);
     PUT(p, " %s ", spelling);
-    print(p, right, binding + 1, adapts);
+    if (tx_could_fuse(e, 1))
+        print_rounded(p, right);
+    else
+        print(p, right, binding + 1, adapts);
 }
 
 static void print_arange(Printer *p, const Expr *e) {

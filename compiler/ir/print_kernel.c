@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "ir/fusion.h"
 #include "ir/marks.h"
 #include "ir/print.h"
 #include "ir/printer.h"
@@ -178,7 +179,7 @@ static const Stmt *print_declaration(Printer *p, const Stmt *s, const Stmt *end)
 static bool print_update(Printer *p, Expr *target, Expr *value) {
     bool updates = tx_op_info(value->op)->form == FORM_INFIX && value->type.dtype != DT_BOOL &&
                    tx_expr_equal(value->args[0], target);
-    if (!updates) return false;
+    if (!updates || tx_could_fuse(value, 1)) return false;
     tx_print_value(p, target);
     PUT(p, " %s= ", tx_op_info(value->op)->spelling);
     tx_print_adapting(p, value->args[1]);

@@ -38,7 +38,7 @@ REFERENCES = {
 
 # In units in the last place. exp of an f32 may be off by 1.2 |x| more.
 BOUNDS = {
-    "x / y": {"f32": 2, "f64": 0.5},
+    "x / y": {"f32": 0.5, "f64": 0.5},
     "sqrt(x)": {"f32": 2, "f64": 0.5},
     "rsqrt(x)": {"f32": 2.5, "f64": 1.5},
     "exp2(x)": {"f32": 2.5, "f64": 1.5},

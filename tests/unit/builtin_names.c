@@ -23,6 +23,8 @@ static const char *const expected[] = {
     "copy", "gemm", "cdiv", "divmod", "where", "maximum", "minimum", "abs", "fma", "exp", "exp2",
     "log", "log2", "sqrt", "rsqrt", "tanh", "erf", "arange", "sum", "max", "min", "any", "all",
     "atomic_add", "load_acquire", "store_release",
+    /* What std.fast is made of */
+    "approx_divide", "approx_tanh", "approx_sigmoid", "approx_sin", "approx_cos",
     /* Order and asynchrony */
     "mbarrier", "named_barrier", "sync", "cluster_sync", "fence", "copy_async", "copy_commit",
     "copy_wait", "gemm_async", "mma_commit", "mma_wait", "try_cancel", "cancelled_cta", "asm",

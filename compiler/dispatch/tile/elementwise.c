@@ -14,6 +14,7 @@
 
 enum {
     MAX_OPERANDS = 3,
+    DIVISION_LANES = 8,       /* share one test for the slow path: see backend/division.c */
     MAX_INDEX_STEP = 1 << 20, /* larger steps between elements are hashes, which do wrap */
 };
 
@@ -21,12 +22,21 @@ typedef struct Threshold {
     Expr *left, *right, *difference;
 } Threshold;
 
+/* The latest results of one division. */
+typedef struct Quotients {
+    const Expr *division;
+    int first; /* register */
+    Expr *lane[DIVISION_LANES];
+} Quotients;
+
 typedef struct Evaluator {
     Builder *b;
     Shape shape; /* of the destination */
     Share share;
+    int origin; /* its first register */
     VEC(Registers) operands;
     VEC(Threshold) thresholds;
+    VEC(Quotients) quotients;
 } Evaluator;
 
 /* The values for two registers: as a vector, or else one by one. */
@@ -35,6 +45,7 @@ typedef struct Pair {
 } Pair;
 
 static Expr *evaluate(Evaluator *ev, Expr *e, const Register *r);
+static Expr *quotient_at(Evaluator *ev, const Expr *e, const Register *r);
 
 /* Computes each scalar part once, ahead of the registers. */
 static Expr *bind_scalars(Builder *b, Expr *e) {
@@ -134,8 +145,14 @@ static Expr *apply(Evaluator *ev, const Expr *e, Expr **args) {
     return tx_rebuild(ev->b, e, args);
 }
 
+static bool divides_in_groups(const Evaluator *ev, const Expr *e) {
+    return e->op == OP_DIV && e->type.dtype != DT_F64 &&
+           tx_shape_size(e->type.shape) == tx_shape_size(ev->shape);
+}
+
 static Expr *evaluate(Evaluator *ev, Expr *e, const Register *r) {
     if (!tx_is_tile(e)) return e;
+    if (divides_in_groups(ev, e)) return quotient_at(ev, e, r);
     if (e->op == OP_VIEW)
         return tx_read_registers(ev->b, operand(ev, e), r->coordinate, ev->shape.rank, 1);
     if (e->op == OP_ARANGE) {
@@ -222,7 +239,8 @@ static Pair evaluate_pair(Evaluator *ev, Expr *e, const Register *r) {
         result.lane[0] = result.lane[1] = tx_let(b, "both", evaluate(ev, e, r));
     } else if (e->op == OP_VIEW && is_readable_as_pair(ev, e, r)) {
         result.vector = tx_read_registers(b, operand(ev, e), r->coordinate, ev->shape.rank, 2);
-    } else if (e->op == OP_VIEW || e->op == OP_ARANGE || is_index_comparison(e)) {
+    } else if (e->op == OP_VIEW || e->op == OP_ARANGE || is_index_comparison(e) ||
+               divides_in_groups(ev, e)) {
         for (int lane = 0; lane < 2; lane++) result.lane[lane] = evaluate(ev, e, &r[lane]);
     } else if (widens_stored_bf16(ev, e, r)) {
         result = widen_bf16(b, evaluate_pair(ev, e->args[0], r).vector);
@@ -241,19 +259,57 @@ static Pair evaluate_pair(Evaluator *ev, Expr *e, const Register *r) {
     return result;
 }
 
-/* The statement */
-
-static bool starts_pair(const Evaluator *ev, const Registers *dst, int i) {
+static bool starts_pair(const Evaluator *ev, int i) {
     const Register *r = &ev->share.registers.at[i];
-    int origin = (int)dst->layout.offset.on[AXIS_M];
+    int origin = ev->origin;
     return i + 1 < ev->share.registers.count && !tx_is_padding(ev->shape, &r[1]) &&
            tx_is_register_pair(origin + r[0].index, origin + r[1].index);
 }
+
+/* A group of registers */
+
+static Quotients divide_group(Evaluator *ev, const Expr *e, int first) {
+    const Register *r = &ev->share.registers.at[first];
+    int size = (int)tx_min64(DIVISION_LANES, ev->share.registers.count - first);
+    Expr *operands[2];
+    for (int k = 0; k < 2; k++) {
+        Expr *parts[DIVISION_LANES];
+        int count = 0;
+        for (int i = 0; i < size; i++) {
+            if (tx_is_padding(ev->shape, &r[i])) continue;
+            if (i + 1 < size && starts_pair(ev, first + i))
+                parts[count++] = as_vector(ev->b, evaluate_pair(ev, e->args[k], &r[i++]));
+            else
+                parts[count++] = evaluate(ev, e->args[k], &r[i]);
+        }
+        operands[k] = tx_pack(ev->b, count, parts);
+    }
+    Expr *vector = tx_let(ev->b, "quotients", tx_rebuild(ev->b, e, operands));
+    Quotients group = {.division = e, .first = first};
+    for (int i = 0, lane = 0; i < size; i++)
+        if (!tx_is_padding(ev->shape, &r[i])) group.lane[i] = tx_extract(ev->b, vector, lane++, 1);
+    return group;
+}
+
+static Expr *quotient_at(Evaluator *ev, const Expr *e, const Register *r) {
+    int number = (int)(r - ev->share.registers.at), first = number - number % DIVISION_LANES;
+    int i = 0;
+    while (i < ev->quotients.count && ev->quotients.at[i].division != e) i++;
+    if (i == ev->quotients.count) VEC_PUSH(ev->b->job, &ev->quotients, (Quotients){e, -1, {0}});
+    if (ev->quotients.at[i].first != first) {
+        Quotients group = divide_group(ev, e, first); /* may move the list */
+        ev->quotients.at[i] = group;
+    }
+    return ev->quotients.at[i].lane[number - first];
+}
+
+/* The statement */
 
 static void assign_registers(Lowering *l, const View *view, Expr *value) {
     Builder *b = &l->b;
     Registers dst = tx_registers(b, view);
     Evaluator ev = {.b = b, .shape = dst.layout.shape, .share = tx_registers_share(l, &dst)};
+    ev.origin = (int)dst.layout.offset.on[AXIS_M];
     const Register *registers = ev.share.registers.at;
     int count = ev.share.registers.count;
     bool writes_pairs = is_stored_in_pairs(&dst) && tx_view_is_whole(view);
@@ -263,7 +319,7 @@ static void assign_registers(Lowering *l, const View *view, Expr *value) {
     Expr **results = NEW_ARRAY(b->job, Expr *, count);
     for (int i = 0; i < count; i++) {
         if (tx_is_padding(ev.shape, &registers[i])) continue;
-        if (!starts_pair(&ev, &dst, i)) {
+        if (!starts_pair(&ev, i)) {
             results[i] = tx_let(b, view->buffer->name, evaluate(&ev, value, &registers[i]));
             continue;
         }

@@ -70,7 +70,8 @@ static void follow_move(Warp *w, const Instr *in) {
 
 void tx_follow_undefined(Warp *w, const Instr *in) {
     Undefined used = {0}, passed = {0};
-    if (in->guard.words) add_source(w, &used, in->guard, w->path->lanes);
+    if (in->guard.words && !(in->flags & FLAG_SHORTCUT))
+        add_source(w, &used, in->guard, w->path->lanes);
     bool has_result = in->operand_count && in->operands[0].written;
     bool consumes = in->flags & FLAG_ADDRESSES ? in->space != SPACE_LOCAL : !has_result;
     for (uint32_t i = 0; i < in->operand_count; i++) {

@@ -14,6 +14,7 @@ static void take_label(Decoder *d) {
     d->in->flags |= FLAG_ENDS_FLOW;
     const Term *label = tx_next(d);
     if (label->kind != TERM_NAME) tx_refuse(d, "'%.80s' is not a label", label->text);
+    if (strcmp(label->text, "tirx_shortcut") == 0) d->in->flags |= FLAG_SHORTCUT;
     tx_add_jump(d->parser, label->text);
 }
 

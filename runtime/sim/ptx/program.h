@@ -71,7 +71,8 @@ enum {
     FLAG_ADDRESSES = 1 << 17,      /* it has an address */
     FLAG_SETS_REGISTERS = 1 << 18, /* setmaxnreg, to `count` */
     FLAG_INCREASES = 1 << 19,      /* its .inc form */
-    FLAG_ENDS_FLOW = 1 << 20       /* unless guarded, it never reaches the next instruction */
+    FLAG_ENDS_FLOW = 1 << 20,      /* unless guarded, it never reaches the next instruction */
+    FLAG_SHORTCUT = 1 << 21,       /* a branch over arithmetic that would change no result */
 };
 
 typedef struct {

@@ -1,0 +1,112 @@
+/* division.c: correctly rounded quotients of f32.
+ *
+ * ptxas expands div.rn with a call, which serialises wgmma, and takes a reciprocal and a branch for
+ * every element. This has the same quick path:
+ *
+ *   r = 1 / y, to the last bit      q = x * r      quotient = q + (x - y * q) * r
+ *
+ * but the elements of one divisor share its r, and the lanes of a vector share one branch. That
+ * leads to a division in f64, which is needed only near the ends of the range. */
+#include "backend/codegen.h"
+
+#include "support/text.h"
+
+#include <math.h>
+
+static LLVMValueRef fused(Codegen *g, LLVMValueRef x, LLVMValueRef y, LLVMValueRef z) {
+    return tx_call(g, "llvm.fma", LLVMTypeOf(x), LLVM_ARGS(x, y, z));
+}
+
+static LLVMValueRef size_of(Codegen *g, LLVMValueRef x) {
+    return tx_call(g, "llvm.fabs", LLVMTypeOf(x), 1, &x);
+}
+
+static LLVMValueRef minus(Codegen *g, LLVMValueRef x) {
+    return LLVMBuildFNeg(g->ir, x, "");
+}
+
+/* NaN if `y` is not, so that it fails every test. */
+static double constant_of(LLVMValueRef y) {
+    LLVMBool is_rounded;
+    return LLVMIsAConstantFP(y) ? LLVMConstRealGetDouble(y, &is_rounded) : NAN;
+}
+
+static bool has_normal_reciprocal(double y) {
+    return fabs(y) >= 0x1p-126 && fabs(y) <= 0x1p126;
+}
+
+static bool has_exact_reciprocal(double y) {
+    int exponent;
+    return has_normal_reciprocal(y) && fabs(frexp(y, &exponent)) == 0.5;
+}
+
+/* 0 or NaN if it, or `y`, is no normal number. */
+static LLVMValueRef reciprocal(Codegen *g, LLVMValueRef y) {
+    if (has_normal_reciprocal(constant_of(y))) return tx_real_like(y, 1 / constant_of(y));
+    LLVMValueRef r = tx_call(g, "llvm.nvvm.rcp.approx.ftz.f", NULL, 1, &y);
+    return fused(g, r, fused(g, minus(g, y), r, tx_real_like(y, 1)), r);
+}
+
+/* Clears `*is_right` unless the result is. The excess is exact if |x| is 2^-101 or more, and a
+ * quotient rounds once if it is normal; whatever overflows on the way ends as NaN. The quotient of
+ * a zero has the right sign if y is positive. */
+static LLVMValueRef quick_quotient(Codegen *g, LLVMValueRef x, LLVMValueRef y,
+                                   LLVMValueRef *is_right) {
+    LLVMBuilderRef ir = g->ir;
+    LLVMValueRef r = reciprocal(g, y), q = LLVMBuildFMul(ir, x, r, "");
+    LLVMValueRef excess = fused(g, y, q, minus(g, x));
+    q = fused(g, minus(g, excess), r, q);
+
+    LLVMValueRef least =
+        fused(g, size_of(g, r), tx_real_like(x, 0x1p-101), tx_real_like(x, 0x1p-125));
+    LLVMValueRef is_large = LLVMBuildFCmp(ir, LLVMRealOGE, size_of(g, q), least, "");
+    LLVMValueRef zero = tx_real_like(x, 0), is_zero = LLVMBuildFCmp(ir, LLVMRealOEQ, x, zero, "");
+    is_zero = LLVMBuildAnd(ir, is_zero, LLVMBuildFCmp(ir, LLVMRealOGT, r, zero, ""), "");
+    *is_right = LLVMBuildAnd(ir, *is_right, LLVMBuildOr(ir, is_large, is_zero, ""), "");
+    return q;
+}
+
+/* z = a / b. No quotient of two f32 is within 2^-50 of a tie without being one, and this gives ties
+ * exactly. With a zero or an infinity it gives 0 or NaN, and then the first estimate is right. */
+static const char WIDE_QUOTIENT[] =
+    "cvt.f64.f32 x, a; cvt.f64.f32 y, b; rcp.approx.ftz.f64 r, y; mul.rn.f64 first, x, r; "
+    "neg.f64 y, y; fma.rn.f64 e, y, r, 1.0; fma.rn.f64 r, r, e, r; fma.rn.f64 q, first, e, first; "
+    "fma.rn.f64 e, y, q, x; fma.rn.f64 q, e, r, q; setp.equ.f64 p, q, 0.0; "
+    "selp.f64 q, first, q, p; cvt.rn.f32.f64 z, q;";
+
+/* As inline PTX, the branch does not cut LLVM's block. Its label tells the simulator that both
+ * ways give the same values. The lanes take turns in a loop: ptxas would interleave copies of the
+ * division, and keep registers for them all. */
+static Value mend(Codegen *g, Value quick, Value x, Value y, LLVMValueRef is_right) {
+    int n = quick.lanes, first_x = 2 * n, first_y = first_x + x.lanes;
+    Text text = {.job = g->job};
+    tx_append(&text, "{ .reg .f64 x, y, r, e, q, first; .reg .f32 a, b, z; .reg .u32 lane; "
+                     ".reg .pred p;\n\t");
+    for (int i = 0; i < n; i++) tx_append(&text, "mov.f32 $%d, $%d; ", i, n + i);
+    tx_append(&text, "@$%d bra tirx_shortcut;\n\t", first_y + y.lanes);
+    if (n > 1) tx_append(&text, "mov.u32 lane, 0; next: .pragma \"nounroll\"; ");
+    tx_append(&text, "mov.f32 a, $%d; mov.f32 b, $%d; ", first_x, first_y);
+    for (int i = 1; i < n; i++)
+        tx_append(&text, "setp.eq.u32 p, lane, %d; selp.f32 a, $%d, a, p; selp.f32 b, $%d, b, p; ",
+                  i, first_x + i % x.lanes, first_y + i % y.lanes);
+    tx_append(&text, "\n\t%s\n\t", WIDE_QUOTIENT);
+    for (int i = 1; i < n; i++) tx_append(&text, "mov.f32 $%d, $%d; ", i - 1, i);
+    tx_append(&text, "mov.f32 $%d, z; ", n - 1);
+    if (n > 1) tx_append(&text, "add.u32 lane, lane, 1; setp.lt.u32 p, lane, %d; @p bra next; ", n);
+    tx_append(&text, "tirx_shortcut: }");
+    Value operands[] = {quick, x, y, tx_scalar_value(g, DT_BOOL, is_right)};
+    return tx_pure_asm(g, tx_text(&text), tx_vector_type(DT_F32, n), TX_COUNT(operands), operands);
+}
+
+Value tx_generate_division(Codegen *g, Value x, Value y, int lanes) {
+    Value result = tx_new_value(g, DT_F32, lanes);
+    bool are_products = true;
+    for (int i = 0; i < y.lanes; i++) are_products &= has_exact_reciprocal(constant_of(y.lane[i]));
+
+    LLVMValueRef is_right = tx_llvm_int(g, DT_BOOL, true);
+    for (int i = 0; i < lanes; i++)
+        result.lane[i] = are_products
+                             ? LLVMBuildFMul(g->ir, tx_lane(x, i), reciprocal(g, tx_lane(y, i)), "")
+                             : quick_quotient(g, tx_lane(x, i), tx_lane(y, i), &is_right);
+    return are_products ? result : mend(g, result, x, y, is_right);
+}
