@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import EXAMPLES, assert_close, f64, poisoned, randn
+from harness import DTYPES, EXAMPLES, ROOT, assert_close, f64, poisoned, randn
 
 KERNELS = {
     "attention.tirx": ("sm_90a", "sm_100a"),
@@ -94,6 +94,31 @@ def test_scores_far_below_zero(device, example, causal):
     check(device, example, (q, k, v, o), causal)
 
 
+@pytest.mark.parametrize("dtype, hd", [("bf16", 128), ("f16", 64), ("f16", 128)])
+@pytest.mark.parametrize("causal", [False, True])
+def test_huge_scores(device, example, causal, dtype, hd):
+    """Each row has scores of another size and sign, all exact in f32. They take a few values, which
+    grow from block to block."""
+    q, k, v, o = problem(1, 256, 400, 1, 1, hd, dtype)
+    top = 61 if dtype == "bf16" else 14
+    q[:], k[:] = 0, 0
+    q[0, :, 0, :8] = np.outer(np.geomspace(2.0**-top, 2.0**top, 128), [1, -1]).reshape(-1, 1)
+    k[0, :, 0, :8] = ((4 + np.arange(400) // 90 - np.arange(400) % 2) * 2.0 ** (top - 3))[:, None]
+    check(device, example, (q, k, v, o), causal)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_nan_and_inf_in_a_key_reach_the_output(device, example, value):
+    """Each head has it in another key. A row that the mask hides it from is untouched, and so is
+    one whose score it makes -inf."""
+    keys = [7, 27, 127, 128, 190]
+    q, k, v, o = problem(1, 200, 200, len(keys), len(keys), 64)
+    k[0, keys, range(len(keys)), 0] = value
+    with np.errstate(invalid="ignore"):
+        check(device, example, (q, k, v, o), True)
+    assert np.isnan(o[0, 190:]).any((0, 2)).all() and not np.isnan(o[0, :7]).any()
+
+
 def test_strided_views(device, example):
     packed = randn((2, 140, 3, 2, 128), "bf16")
     heads_first = poisoned((2, 2, 140, 128), "bf16")
@@ -114,14 +139,50 @@ def edited(*changes):
     return source
 
 
+BIAS_RECIPE = next(
+    line for line in (ROOT / "docs/attention.md").read_text().splitlines() if "Bias[head]" in line
+)
+SCALED_BIAS = "scores = products + f32(Bias[head].tile(BM, BN)[i, j]) * HD**0.5"
+
+
+def with_bias(dtype, line=BIAS_RECIPE):
+    parameter = f"    Bias: {dtype}[HQ, LQ, LK], *, DT=bf16"
+    return edited(("    *, DT=bf16", parameter), ("scores = +products", line))
+
+
 def test_variant_with_a_bias(device):
-    source = edited(
-        ("    *, DT=bf16", "    Bias: DT[HQ, LQ, LK], *, DT=bf16"),
-        ("scores = +products", "scores = products + f32(Bias[head].tile(BM, BN)[i, j]) * HD**0.5"),
-    )
+    source = with_bias("DT")
     q, k, v, o = problem(1, 150, 300, 2, 1)
     bias = randn((2, 150, 304), "bf16")[..., :300]
     device.run(device.compile(source).attention, q, k, v, o, bias)
+    assert_attention(o, q, k, v, bias=bias.astype(f64))
+
+
+@pytest.mark.parametrize(
+    "dtype, bias_type, line",
+    [("f16", "f32", BIAS_RECIPE), ("bf16", "bf16", BIAS_RECIPE), ("f16", "f32", SCALED_BIAS)],
+    ids=["f32", "bf16", "scaled"],
+)
+def test_variant_with_huge_masks(device, dtype, bias_type, line):
+    lowest = float(ml_dtypes.finfo(DTYPES[bias_type]).min)
+    sizes = [
+        -1e9,
+        -3e9,
+        -1e12,
+        -1e20,
+        -1e30,
+        *([lowest / 2, lowest] if line == BIAS_RECIPE else []),
+    ]
+    bias = np.zeros((len(sizes) + 1, 5, 384))
+    for rows, size in zip(bias, [*sizes, -np.inf], strict=True):
+        rows[0, :130] = rows[1, 100:] = rows[2, 1:] = rows[3] = size
+        rows[4], rows[4, 200:210] = size, size / 2
+    bias = bias.astype(DTYPES[bias_type]).reshape(1, -1, 384)
+    q, k, v, o = problem(1, bias.shape[1], 384, 1, 1, 64, dtype)
+    kernel = device.compile(with_bias(bias_type, line), {"DT": dtype, "HD": 64}).attention
+    device.run(kernel, q, k, v, o, bias)
+    # In f32, as PyTorch adds them, the mask of a whole row leaves nothing of its scores.
+    q[0, (bias[0] != 0).all(1)] = 0
     assert_attention(o, q, k, v, bias=bias.astype(f64))
 
 

@@ -1,5 +1,6 @@
 """The softmax and RMSNorm examples, on rows of every kind of length."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -26,6 +27,19 @@ def test_softmax_of_masked_and_very_low_rows(device, length):
     x[0, : length // 2] = -np.inf
     device.run(device.compile(EXAMPLES / "softmax.tirx", {"DT": "f32"}).softmax, x, y)
     assert_close(y, softmax(x), rtol=1e-5)
+
+
+@pytest.mark.parametrize("length", [1000, 8200])
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "f16"])
+def test_softmax_at_the_ends_of_the_range(device, dtype, length):
+    x, y = randn((6, length), dtype), poisoned((6, length), dtype)
+    info = ml_dtypes.finfo(x.dtype)
+    x[0] = x[1, :-3] = x[2] = info.min
+    x[2, -2:] = x[3] = info.max
+    x[4, -1], x[5, -1] = np.nan, np.inf
+    device.run(device.compile(EXAMPLES / "softmax.tirx", {"DT": dtype}).softmax, x, y)
+    with np.errstate(invalid="ignore"):
+        assert_close(y, softmax(x), rtol=1e-5 if dtype == "f32" else None)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
