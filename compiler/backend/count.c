@@ -3,12 +3,24 @@
 
 #include "ir/size.h"
 
-static int instruction_size(LLVMValueRef instruction) {
+#include <string.h>
+
+static int load_size(Codegen *g, LLVMValueRef load) {
+    static const char invariant[] = "invariant.load";
+    LLVMValueRef pointer = LLVMGetOperand(load, 0);
+    if (LLVMIsAAllocaInst(pointer)) return 0;
+    bool is_ordered =
+        LLVMGetPointerAddressSpace(LLVMTypeOf(pointer)) == ADDRESS_GLOBAL &&
+        !LLVMGetMetadata(load, LLVMGetMDKindIDInContext(g->context, invariant, strlen(invariant)));
+    return is_ordered ? TX_ORDERED_LOAD_SIZE : TX_ACCESS_SIZE;
+}
+
+static int instruction_size(Codegen *g, LLVMValueRef instruction) {
     switch (LLVMGetInstructionOpcode(instruction)) {
     case LLVMBitCast:
     case LLVMExtractElement:
     case LLVMInsertElement: return 0;
-    case LLVMLoad: return LLVMIsAAllocaInst(LLVMGetOperand(instruction, 0)) ? 0 : TX_ACCESS_SIZE;
+    case LLVMLoad: return load_size(g, instruction);
     case LLVMStore: return LLVMIsAAllocaInst(LLVMGetOperand(instruction, 1)) ? 0 : TX_ACCESS_SIZE;
     case LLVMSDiv:
     case LLVMUDiv:
@@ -26,7 +38,7 @@ void tx_count_code(Codegen *g, CodeSize *code, const Stmt *s) {
             code->last ? LLVMGetNextInstruction(code->last) : LLVMGetFirstInstruction(code->block);
         if (!next && code->block == LLVMGetInsertBlock(g->ir)) break;
         if (next)
-            code->size += instruction_size(next);
+            code->size += instruction_size(g, next);
         else
             code->block = LLVMGetNextBasicBlock(code->block);
         code->last = next;

@@ -96,6 +96,7 @@ Layout tx_elaborate_layout(Job *job, const Source *expression, LayoutSubject sub
     el->at.context.names = tx_new_names(el, el->builtins);
     const Node *node = tx_parse_expression(job, expression);
     el->b.loc = node->loc;
+    el->at.context.in_layout = true; /* so that S[...] needs no TileLayout around it */
     Layout layout;
     tx_resolve_layout(el, tx_eval(el, node), subject, &layout);
     return layout;

@@ -434,6 +434,9 @@ void tx_exec_import_from(Elaborator *el, const Node *node);
 /* The index of the first keyword-only parameter, or the number of parameters. */
 int tx_first_constant(const Node *definition);
 Kernel *tx_elaborate_kernel(Elaborator *el, const Function *function);
+
+/* assertions.c */
+
 void tx_exec_assert(Elaborator *el, const Node *node);
 
 #endif

@@ -55,6 +55,25 @@ Names *tx_enclosing_names(const Elaborator *el) {
     return names->is_class ? names->outer : names;
 }
 
+static void keep_all(Elaborator *el, Names *kept, NodeList nodes);
+
+/* Copies the bindings that `node` names. A lambda's body looks its names up when it is called. */
+static void keep_names(Elaborator *el, Names *kept, const Node *node) {
+    if (!node) return;
+    tx_spend(el, 1);
+    const Binding *binding = node->kind == NODE_NAME ? tx_find(el, node->text) : NULL;
+    if (binding && binding != tx_find_own(el->builtins, node->text))
+        tx_define(el, kept, node->text, binding->value);
+    keep_names(el, kept, node->left);
+    keep_names(el, kept, node->right);
+    keep_names(el, kept, node->value);
+    keep_all(el, kept, node->items);
+}
+
+static void keep_all(Elaborator *el, Names *kept, NodeList nodes) {
+    for (int i = 0; i < nodes.count; i++) keep_names(el, kept, nodes.at[i]);
+}
+
 Value tx_make_function(Elaborator *el, const Node *definition) {
     NodeList parameters = definition->items;
     check_parameters(el, parameters);
@@ -65,6 +84,11 @@ Value tx_make_function(Elaborator *el, const Node *definition) {
                            .defaults = NEW_ARRAY(el->job, Value, parameters.count),
                            .is_kernel = is_kernel(el, definition)};
     /* A kernel's defaults wait for -D, and may use the constants before them. */
+    if (function->is_kernel) {
+        function->header = tx_new_names(el, function->outer);
+        keep_all(el, function->header, parameters);
+        keep_all(el, function->header, definition->decorators);
+    }
     for (int i = 0; i < parameters.count && !function->is_kernel; i++)
         if (parameters.at[i]->value)
             function->defaults[i] = tx_compute(el, tx_eval(el, parameters.at[i]->value), NULL);

@@ -1,4 +1,4 @@
-/* kernels.c: a kernel's constants, signature and body, and the checks that its launch makes. */
+/* kernels.c: a kernel's constants, signature and body. */
 #include <string.h>
 
 #include "elaborate/elaborator.h"
@@ -151,6 +151,19 @@ static void add_parameters(Elaborator *el, const Node *definition) {
     }
 }
 
+/* What the signature bound, before the file's names as they are at its end. */
+static Names *body_names(Elaborator *el, const Function *function) {
+    const Names *signature = el->at.context.names;
+    Names *names = tx_new_names(el, function->outer);
+    for (int i = 0; i < signature->bindings.count; i++) {
+        const Binding *binding = signature->bindings.at[i];
+        if (binding->outer) continue;
+        tx_define(el, names, binding->name, binding->value);
+        tx_find_own(names, binding->name)->loc = binding->loc;
+    }
+    return names;
+}
+
 Kernel *tx_elaborate_kernel(Elaborator *el, const Function *function) {
     const Node *definition = function->definition;
     Kernel *kernel = tx_kernel(el->job, definition->text, definition->loc, el->options->arch);
@@ -160,7 +173,7 @@ Kernel *tx_elaborate_kernel(Elaborator *el, const Function *function) {
     tx_define(el, el->builtins, "sm_count", tx_expr_value(tx_ref(&el->b, kernel->sm_count)));
     tx_define(el, el->builtins, "resident_clusters",
               tx_expr_value(tx_ref(&el->b, kernel->resident_clusters)));
-    el->at.context = (Context){.names = tx_new_names(el, function->outer)};
+    el->at.context = (Context){.names = tx_new_names(el, function->header)};
 
     bind_constants(el, definition);
     el->program.candidates = tx_list_candidates(el, definition);
@@ -168,63 +181,11 @@ Kernel *tx_elaborate_kernel(Elaborator *el, const Function *function) {
     add_parameters(el, definition);
     tx_mark_may_differ(el, definition);
     el->b.loc = kernel->loc;
+    el->at.context.names = body_names(el, function);
     tx_run_body(el, el->at.context, definition);
     tx_close_region(el);
     if (!kernel->launch_loc.source)
         FAIL(el, "the kernel `%s` needs a launch(grid=..., warps=...)", kernel->name);
     tx_warn_of_slips(el);
     return kernel;
-}
-
-/* The condition, or else that the branches around it are not taken. Loops and scopes count as run.
- */
-static Expr *condition_at_launch(Elaborator *el, Expr *condition) {
-    Builder *b = &el->b;
-    for (const Region *region = el->at.region; region; region = region->parent) {
-        const Stmt *owner = region->block->owner;
-        if (region->is_guard) return NULL;
-        if (!owner || owner->kind != STMT_IF) continue;
-        Expr *skips = region->block == &owner->body ? tx_not(b, owner->value) : owner->value;
-        condition = TX_OP(b, OP_OR, skips, condition);
-    }
-    return tx_launch_form(b, condition);
-}
-
-/* On one line, as a message shows it. */
-static const char *source_text(Elaborator *el, const Node *node) {
-    Text text = {.job = el->job};
-    const char *source = node->loc.source->text;
-    for (size_t i = node->loc.begin; i < node->loc.end;) {
-        size_t spaces = strspn(source + i, " \t\f\r\n");
-        size_t size = tx_append_character(&text, spaces ? " " : source + i);
-        i += spaces ? spaces : size;
-    }
-    return tx_text(&text);
-}
-
-static void check(Elaborator *el, const Node *test, const Node *message) {
-    /* Checked in turn, `G > 0 and N % G == 0` needs no branch. */
-    if (test->kind == NODE_AND) {
-        check(el, test->left, message);
-        check(el, test->right, message);
-        return;
-    }
-    Value truth = tx_eval_condition(el, test);
-    bool holds = false;
-    bool is_known = tx_is_known(truth, &holds);
-    if (holds) return;
-    const char *text = message ? tx_want_string(el, tx_eval(el, message), "an assertion's message")
-                               : source_text(el, test);
-    if (is_known) FAIL(el, "assertion failed: %s", text);
-    Expr *condition = el->in_kernel ? condition_at_launch(el, truth.expr) : NULL;
-    if (!condition)
-        FAIL(el, "`assert` is checked at compile time or at launch, so it and the branches around "
-                 "it may depend only on constants, dimensions and integer parameters");
-    VEC_PUSH(el->job, &el->b.kernel->checks, (Check){condition, text, el->b.loc});
-}
-
-void tx_exec_assert(Elaborator *el, const Node *node) {
-    if (node->value->kind == NODE_TUPLE && node->value->items.count > 0)
-        FAIL(el, "this asserts a tuple, which is always true; take the parentheses away");
-    check(el, node->value, node->right);
 }

@@ -147,6 +147,7 @@ Value tx_call_layout_name(Elaborator *el, const NamedLayout *named, ArgumentList
 
 void tx_resolve_layout(Elaborator *el, Value v, LayoutSubject subject, Layout *layout) {
     Job *job = el->job;
+    if (v.kind == VALUE_LAYOUT_TERMS) v = call_tile_layout(el, &v);
     if (v.kind != VALUE_LAYOUT)
         tx_fail_wanting(el, "`layout`", "a layout, such as TileLayout(...) or swizzled(128)", v);
     const LayoutRecipe *recipe = v.layout;
@@ -177,6 +178,6 @@ void tx_resolve_layout(Elaborator *el, Value v, LayoutSubject subject, Layout *l
 
 const Builtin tx_layout_builtins[] = {
     {"TileLayout", "terms", 1, call_tile_layout},
-    {"ComposeLayout", "per_element swizzle_len atom_len tile", 4, call_compose_layout},
+    {"ComposeLayout", "per_element swizzle_len atom_len tile_layout", 4, call_compose_layout},
     {0},
 };

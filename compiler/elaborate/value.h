@@ -124,6 +124,7 @@ typedef struct Function {
     const char *name;       /* as a call spells it: for `__init__`, the class's */
     const Node *definition; /* a DEF or a LAMBDA */
     Names *outer;
+    Names *header;   /* of a kernel: what its signature sees, as it was at the `def` */
     Value *defaults; /* by parameter */
     bool is_kernel;
 } Function;

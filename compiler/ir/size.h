@@ -7,7 +7,11 @@
 #include "ir/ir.h"
 
 /* In instructions. */
-enum { TX_ACCESS_SIZE = 3, TX_DIVISION_SIZE = 16 };
+enum {
+    TX_ACCESS_SIZE = 3,
+    TX_ORDERED_LOAD_SIZE = 16, /* from a tensor that may change: it is compared with every store */
+    TX_DIVISION_SIZE = 16,
+};
 
 /* What a branch or a loop counts for, besides its instructions. */
 int tx_control_size(const Stmt *s);

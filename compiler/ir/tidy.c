@@ -6,6 +6,7 @@
  *               ring.wait() */
 #include "ir/tidy.h"
 
+#include "ir/unreachable.h"
 #include "ir/walk.h"
 
 typedef struct Node {
@@ -52,17 +53,6 @@ static bool is_needed(const Tidier *t, const Node *node) {
     }
 }
 
-static void drop_decided_branches(Kernel *kernel) {
-    StmtList all = tx_list_stmts(kernel->job, &kernel->body);
-    for (int i = all.count - 1; i >= 0; i--) {
-        Stmt *s = all.at[i];
-        if (s->kind != STMT_IF || !tx_is_constant(s->value, NULL)) continue;
-        Builder b = tx_build_before(kernel, s);
-        tx_move_all(&b, s->value->integer ? &s->body : &s->orelse);
-        tx_remove(s);
-    }
-}
-
 static void sweep(Kernel *kernel, const Tidier *t, const Node *node) {
     Stmt *s = node->stmt;
     if (!node->is_live) {
@@ -79,7 +69,7 @@ static void sweep(Kernel *kernel, const Tidier *t, const Node *node) {
 
 void tx_tidy(Kernel *kernel) {
     Job *job = kernel->job;
-    drop_decided_branches(kernel);
+    tx_drop_unreachable(kernel);
     StmtList all = tx_list_stmts(job, &kernel->body);
     Node *nodes = NEW_ARRAY(job, Node, all.count);
     for (int i = 0; i < all.count; i++) {

@@ -39,6 +39,7 @@ const char *tx_axis_name(Axis axis) {
 }
 
 bool tx_axis_named(const char *name, Axis *axis) {
+    if (strcmp(name, "reg") == 0) name = axis_names[AXIS_M];
     for (int i = 0; i < AXIS_COUNT; i++) {
         if (strcmp(name, axis_names[i]) != 0) continue;
         *axis = (Axis)i;

@@ -22,6 +22,8 @@ SVG = "{http://www.w3.org/2000/svg}"
         ("TileLayout(S[(6, 10) : (1 @ laneid, 1)])", "4,15", "1,3", ["laneid=1 m=8"]),
         ("TileLayout(S[(2, 8) : (1 @ cbx, 1)])", "16", "11", ["cbx=1 m=3"]),
         ("wgmma_fragment()", "64,16", "25,11", ["tx=37 m=7"]),
+        ("S[(8, 4, 2) : (4 @ laneid, 1 @ laneid, 1 @ reg)]", "8,8", "1,3", ["laneid=5 m=1"]),
+        ("ComposeLayout(3, 3, 3, tile_layout=TileLayout(S[512 : 1]))", "8,64", "1,0", ["m=72"]),
     ],
 )
 def test_at_lists_each_place(layout, shape, at, places):

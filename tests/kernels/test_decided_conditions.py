@@ -130,3 +130,19 @@ def test_a_choice_between_numbers_adapts_whatever_its_conditions(device, inner):
     y = np.zeros(4)
     device.run(device.compile(source).f, np.ones(4, np.int32), y, 1)
     assert (y == 0.1).all()
+
+
+def test_an_assertion_that_ranges_decide_waits_for_its_branch(device):
+    source = """
+        @kernel
+        def f(Y: i32[4], k: i32):
+            launch(warps=1)
+            if k > 5:
+                assert k % 3 == 5, "too large"
+            Y[:] = k
+    """
+    kernel, y = device.compile(source).f, np.zeros(4, np.int32)
+    device.run(kernel, y, 4)
+    assert (y == 4).all()
+    with pytest.raises(tirxc.ArgumentError, match="too large"):
+        device.run(kernel, y, 6)

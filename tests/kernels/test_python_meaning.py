@@ -299,3 +299,19 @@ def test_narrow_integers_are_summed_in_i32(device, dtype):
     assert (rows == x.sum(1)).all() and (columns == x.sum(0)).all()
     assert (pairs == x[:2].sum(0)).all()
     assert list(whole[:3]) == [x.sum(), x[0, :4].sum(), x[0, :4].sum()]
+
+
+def test_a_signature_sees_names_as_they_were_at_the_def(device):
+    module = device.compile("""
+        DT, SCALE = i16, 2
+
+        @kernel
+        def first(Y: DT[8], *, FACTOR=SCALE):
+            launch()
+            Y[:] = 10 * FACTOR + SCALE
+
+        DT, SCALE = f32, 3
+    """)
+    y = np.zeros(8, np.int16)
+    device.run(module.first, y)
+    assert (y == 23).all()
