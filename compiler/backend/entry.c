@@ -2,6 +2,7 @@
  * bounds. */
 #include "backend/codegen.h"
 
+#include "ir/storage.h"
 #include "ir/walk.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -99,7 +100,7 @@ static LLVMTypeRef argument_type(Codegen *g, const Argument *argument) {
 }
 
 bool tx_is_invariant(const Kernel *kernel, const Buffer *buffer) {
-    return buffer->space == SPACE_GLOBAL && !tx_may_change(buffer) && !kernel->starts_early;
+    return tx_is_constant_tensor(kernel, buffer) && !kernel->starts_early;
 }
 
 /* Other tensors are not marked noalias: LLVM would then keep their elements in registers across

@@ -35,6 +35,9 @@ void tx_emit_ordered(Builder *b, const char *instruction);
 void tx_emit_cluster_sync(Lowering *l, bool orders_memory);
 void tx_lower_vote(Lowering *l, const Stmt *s);
 
+/* crossing.c */
+bool tx_tensors_cross_barriers(Kernel *kernel);
+
 /* flags.c */
 void tx_lower_load_acquire(Lowering *l, const Stmt *s);
 void tx_lower_store_release(Lowering *l, const Stmt *s);

@@ -9,7 +9,7 @@
 enum { MIN_TMEM_COLUMNS = 32, MAX_UNROLLED_INITS = 16 };
 
 typedef struct Survey {
-    bool reaches_peers, shares_memory, is_paired, narrows;
+    bool reaches_peers, shares_memory, signals_peers, is_paired, narrows;
 } Survey;
 
 static bool survey_expr(void *context, Expr *e) {
@@ -18,6 +18,7 @@ static bool survey_expr(void *context, Expr *e) {
         survey->reaches_peers = true;
         survey->shares_memory |= e->view->buffer->space == SPACE_SHARED;
     }
+    survey->signals_peers |= e->op == OP_ARRIVE && e->args[0]->view->peer;
     survey->is_paired |= e->op == OP_GEMM_ASYNC && tx_constant_or(e->args[GEMM_PAIR], 0);
     survey->reaches_peers |= survey->is_paired || e->op == OP_ASM || e->op == OP_TRY_CANCEL ||
                              (e->op == OP_COPY_ASYNC && e->args[ASYNC_MULTICAST]) ||
@@ -56,7 +57,8 @@ Frame tx_open_frame(Lowering *l) {
     Kernel *kernel = l->kernel;
     Survey survey = survey_kernel(kernel);
     l->is_paired = survey.is_paired;
-    l->shares_memory = survey.shares_memory;
+    l->shares_memory =
+        survey.shares_memory || (survey.signals_peers && tx_tensors_cross_barriers(kernel));
     l->state->uses_tmem = kernel->tmem_columns > 0;
     number_threads(l, survey.narrows || kernel->tmem_columns > 0);
     Frame frame = {.reaches_peers = survey.reaches_peers};

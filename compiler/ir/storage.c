@@ -12,6 +12,14 @@ bool tx_needs_storage(const Buffer *buffer) {
            space == SPACE_NAMED_BARRIER;
 }
 
+bool tx_is_constant_tensor(const Kernel *kernel, const Buffer *buffer) {
+    if (buffer->space != SPACE_GLOBAL || tx_may_change(buffer)) return false;
+    for (int i = 0; i < kernel->parameters.count; i++)
+        if (kernel->parameters.at[i].tensor && kernel->parameters.at[i].tensor->is_polled)
+            return false;
+    return true;
+}
+
 int64_t tx_storage_size(const Buffer *buffer) {
     int64_t bytes = tx_dtype_bytes(buffer->dtype);
     const Layout *layout = buffer->layout;

@@ -6,6 +6,9 @@
 #include "ir/ir.h"
 
 bool tx_needs_storage(const Buffer *buffer); /* whether it is shared, TMEM or barriers */
+/* Whether a buffer is a tensor whose elements may be read at any time, and only once. In a kernel
+ * that polls an argument no argument is: whoever raises the flag may have written the others. */
+bool tx_is_constant_tensor(const Kernel *kernel, const Buffer *buffer);
 int64_t tx_storage_size(const Buffer *buffer);
 int tx_storage_alignment(const Buffer *buffer);
 /* The distance between copies of the buffer that lie side by side. */

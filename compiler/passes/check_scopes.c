@@ -1,5 +1,5 @@
-/* check_scopes.c: refuses collective work that not all of its threads would do alike. Needs placed
- * roles and staged operands; changes nothing.
+/* check_scopes.c: refuses collective work that not all of its threads would do alike, and
+ * an atomic that all would repeat. Needs placed roles and staged operands; changes nothing.
  *
  *   if lane_id() < 16:
  *       copy(a, A.tile(64, 64)[i, 0])      error: the copy involves the whole scope */
@@ -71,6 +71,22 @@ static bool check_view(void *context, Expr *e) {
     return false;
 }
 
+/* Each element of the result is made by some one thread, with that thread's value of a scalar. */
+static bool check_scalar(void *context, Expr *e) {
+    const Checker *c = context;
+    if (tx_is_tile(e)) return e->op != OP_VIEW;
+    Level level = tx_level_of(c->uniformity, e);
+    if (level > tx_scope_level(c->scope))
+        tx_error(c->kernel->job, c->stmt->loc,
+                 "a tile op needs the same scalar operands in all %d threads of its scope, but "
+                 "`%s` can differ from %s to %s; narrow the scope with each(%s), pass one thread's "
+                 "value to all through shared memory, or use arange(n) for a value that differs "
+                 "from element to element",
+                 c->scope.threads, tx_print_expr(c->kernel, e), tx_level_name(level),
+                 tx_level_name(level), tx_level_name(level));
+    return false;
+}
+
 static void check_operands(Checker *c) {
     Expr *op = c->stmt->value;
     tx_visit(op, check_view, c);
@@ -78,6 +94,7 @@ static void check_operands(Checker *c) {
         char kind = tx_operand_kind(op->op, i);
         if (op->args[i] && (kind == 'b' || kind == 'c' || kind == 'n'))
             require_uniform(c, op->args[i], tx_level_of(c->uniformity, op->args[i]));
+        if (kind == 'v') tx_visit(op->args[i], check_scalar, c);
     }
 }
 
@@ -109,5 +126,24 @@ void tx_check_scopes(Kernel *kernel) {
         if (!tx_is_collective(s)) continue;
         check_control(&c);
         if (s->value) check_operands(&c);
+    }
+}
+
+void tx_check_atomics(Kernel *kernel) {
+    const Uniformity *u = NULL;
+    TX_EACH_STMT (s, &kernel->body) {
+        if (s->kind != STMT_EVAL || s->value->op != OP_ATOMIC_ADD || tx_is_tile(s->value->args[0]))
+            continue;
+        if (!u) u = tx_analyze_uniformity(kernel);
+        Scope scope = tx_scope_of(kernel, s);
+        Level level = tx_scope_level(scope);
+        if (scope.threads > 1 && tx_is_reached_together(u, s) &&
+            tx_view_level(u, s->value->args[0]->view) <= level &&
+            tx_level_of(u, s->value->args[1]) <= level)
+            tx_error(kernel->job, s->loc,
+                     "all %d threads would add this same value to the same element; to add it "
+                     "once, name the value and put the `atomic_add` under `with one(thread):`, or "
+                     "to add it %d times, under `with each(thread):`",
+                     scope.threads, scope.threads);
     }
 }

@@ -1,6 +1,8 @@
 /* hazards.c: what the threads of a scope touch together, and which touches need ordering. */
 #include "passes/hazards.h"
 
+#include <string.h>
+
 #include "dispatch/dispatch.h"
 #include "ir/affine.h"
 #include "ir/facts.h"
@@ -23,11 +25,36 @@ static bool find_thread_id(void *context, Expr *e) {
     return !e->is_stable;
 }
 
+typedef struct Pointer {
+    const Hazards *h;
+    bool is_named; /* whether only the addresses that names hold count */
+    Buffer *pointee;
+} Pointer;
+
+static bool find_pointee(void *context, Expr *e) {
+    Pointer *p = context;
+    if (e->op == OP_ADDRESS && !p->is_named) p->pointee = e->args[0]->view->buffer;
+    if (e->op == OP_VAR && e->var->id < p->h->var_count && p->h->pointees[e->var->id])
+        p->pointee = p->h->pointees[e->var->id];
+    return e->op != OP_VIEW;
+}
+
+static Buffer *pointee_of(const Hazards *h, Expr *e, bool is_named) {
+    Pointer pointer = {h, is_named, NULL};
+    tx_visit(e, find_pointee, &pointer);
+    return pointer.pointee;
+}
+
 Hazards tx_hazards(Kernel *kernel) {
     Hazards h = {.b = tx_build_at_end(kernel, NULL, kernel->loc)};
     h.uniformity = tx_analyze_uniformity(kernel);
     h.scope = tx_scope_in(kernel, &kernel->body);
+    h.var_count = kernel->var_count;
+    h.pointees = NEW_ARRAY(kernel->job, Buffer *, h.var_count);
     TX_EACH_STMT (s, &kernel->body) {
+        if ((s->kind == STMT_LET || s->kind == STMT_SET) && !h.pointees[s->var->id] &&
+            s->value->op != OP_ASM)
+            h.pointees[s->var->id] = pointee_of(&h, s->value, false);
         /* A role counts its threads anew, so a number taken outside means something else in it. */
         if (s->kind != STMT_LET || s->var->kind != VAR_LET ||
             (kernel->roles.count > 0 && !tx_enclosing(s, STMT_ROLE)))
@@ -103,15 +130,32 @@ static Agent agent_of(const Hazards *h, const Access *access) {
     return access->view->buffer->space == SPACE_TMEM ? BY_TMEM_LANE : BY_THREADS;
 }
 
-TouchList tx_touches(Hazards *h, Stmt *s, bool nested) {
+bool tx_is_memory_fence(const Stmt *s) {
+    return s && tx_is_op(s, OP_FENCE) && strncmp(s->value->args[0]->string, "async", 5) != 0;
+}
+
+/* Inline PTX may reach any part of a buffer through an address that was taken earlier. */
+static void add_pointees(Hazards *h, Stmt *s, AccessList *accesses) {
+    for (int i = 0; tx_is_op(s, OP_ASM) && i < s->value->count; i++) {
+        Buffer *buffer = pointee_of(h, s->value->args[i], true);
+        if (buffer && buffer->space != SPACE_MBARRIER)
+            VEC_PUSH(h->b.job, accesses, (Access){s, tx_whole(&h->b, buffer)->view, true, true});
+    }
+}
+
+void tx_append_touches(Hazards *h, Stmt *s, TouchList *touches) {
     Job *job = h->b.job;
+    if (tx_is_memory_fence(s) || tx_is_op(s, OP_STORE_RELEASE))
+        VEC_PUSH(job, touches, (Touch){.stmt = s, .agent = BY_RELEASE});
     AccessList accesses = {0};
-    (nested ? tx_tree_accesses : tx_stmt_accesses)(job, s, &accesses);
-    TouchList touches = {0};
+    tx_stmt_accesses(job, s, &accesses);
+    add_pointees(h, s, &accesses);
     for (int i = 0; i < accesses.count; i++) {
         const Access *access = &accesses.at[i];
         const Buffer *buffer = access->view->buffer;
-        if (!tx_needs_storage(buffer) && !buffer->is_written) continue;
+        if (buffer->space == SPACE_GLOBAL ? tx_is_constant_tensor(h->b.kernel, buffer)
+                                          : !tx_needs_storage(buffer))
+            continue;
         const View *each =
             tx_substitute(&h->b, tx_view_expr(&h->b, access->view), &h->thread_terms)->view;
         View *together = NEW(job, View);
@@ -119,11 +163,21 @@ TouchList tx_touches(Hazards *h, Stmt *s, bool nested) {
         bool is_own = false;
         for (int d = 0; d < buffer->shape.rank; d++)
             if (!is_uniform(h, together->start[d])) is_own |= widen(h, together, d);
-        Touch touch = {.view = together, .writes = access->writes, .agent = agent_of(h, access)};
+        Touch touch = {s, access->view, together, .writes = access->writes};
+        touch.agent = agent_of(h, access);
         if (is_own && access->view->rank == 0) touch.own = each;
-        tx_remember(h, &touches, touch);
+        VEC_PUSH(job, touches, touch);
     }
-    return touches;
+    if (tx_is_memory_fence(s) || tx_is_op(s, OP_LOAD_ACQUIRE))
+        VEC_PUSH(job, touches, (Touch){.stmt = s, .agent = BY_ACQUIRE});
+}
+
+TouchList tx_touches(Hazards *h, Stmt *s, bool nested) {
+    TouchList all = {0}, set = {0};
+    for (Stmt *inner = s; inner; inner = nested ? tx_next_under(s, inner) : NULL)
+        tx_append_touches(h, inner, &all);
+    for (int i = 0; i < all.count; i++) tx_remember(h, &set, all.at[i]);
+    return set;
 }
 
 static bool is_same_thread(const Hazards *h, const Touch *earlier, const Touch *later) {
@@ -138,13 +192,22 @@ static bool is_same_thread(const Hazards *h, const Touch *earlier, const Touch *
     return true;
 }
 
-bool tx_conflict(Hazards *h, const Touch *earlier, const Touch *later) {
+bool tx_may_conflict(const Touch *earlier, const Touch *later) {
+    if (earlier->agent == BY_RELEASE || later->agent == BY_ACQUIRE) return false;
+    if (earlier->agent == BY_ACQUIRE || later->agent == BY_RELEASE) return true;
     if (!earlier->writes && !later->writes) return false;
-    if (is_same_thread(h, earlier, later)) return false;
+    const Buffer *x = earlier->view->buffer, *y = later->view->buffer;
+    if (x != y) return tx_storage_overlaps(x, y);
+    return earlier->agent != BY_ATOMICS || later->agent != BY_ATOMICS;
+}
+
+bool tx_conflict(Hazards *h, const Touch *earlier, const Touch *later) {
+    if (!tx_may_conflict(earlier, later)) return false;
     const View *x = earlier->view;
     const View *y = later->view;
-    if (x->buffer != y->buffer) return tx_storage_overlaps(x->buffer, y->buffer);
-    if (earlier->agent == BY_ATOMICS && later->agent == BY_ATOMICS) return false;
+    if (!x || !y) return true;
+    if (is_same_thread(h, earlier, later)) return false;
+    if (x->buffer != y->buffer) return true;
     return earlier->across ? tx_may_overlap_across(&h->b, earlier->across, x, y)
                            : tx_may_overlap(&h->b, x, y);
 }
@@ -156,21 +219,23 @@ bool tx_any_conflict(Hazards *h, TouchList earlier, const Touch *later) {
 }
 
 bool tx_is_exchange(Hazards *h, Stmt *s) {
-    bool writes = tx_is_op(s, OP_ASSIGN) || tx_is_op(s, OP_ATOMIC_ADD);
+    bool writes =
+        tx_is_op(s, OP_ASSIGN) || tx_is_op(s, OP_ATOMIC_ADD) || tx_is_op(s, OP_STORE_RELEASE);
     if (!writes || tx_is_tile(s->value->args[0]) || h->scope.threads == 1 ||
         s->value->args[1]->is_stable)
         return false;
     TouchList touches = tx_touches(h, s, false);
     for (int i = 0; i < touches.count; i++)
         for (int j = 0; j < touches.count; j++)
-            if (!touches.at[i].writes && tx_conflict(h, &touches.at[i], &touches.at[j]))
+            if (!touches.at[i].writes && touches.at[j].writes &&
+                tx_conflict(h, &touches.at[i], &touches.at[j]))
                 return true;
     return false;
 }
 
 void tx_remember(Hazards *h, TouchList *set, Touch touch) {
-    if (set->count >= MAX_PRECISE_TOUCHES) {
-        touch.view = tx_whole(&h->b, touch.view->buffer)->view;
+    if (set->count >= MAX_PRECISE_TOUCHES || !touch.view) {
+        if (touch.view) touch.view = tx_whole(&h->b, touch.view->buffer)->view;
         touch.own = NULL;
         touch.across = NULL;
     }
@@ -178,7 +243,7 @@ void tx_remember(Hazards *h, TouchList *set, Touch touch) {
         const Touch *known = &set->at[i];
         if (known->writes == touch.writes && known->agent == touch.agent &&
             known->across == touch.across && (!known->own || known->own == touch.own) &&
-            tx_view_equal(known->view, touch.view))
+            (!touch.view || tx_view_equal(known->view, touch.view)))
             return;
     }
     VEC_PUSH(h->b.job, set, touch);

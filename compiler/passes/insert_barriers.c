@@ -1,5 +1,5 @@
 /* insert_barriers.c: makes each synchronous op done, for its whole scope, before anything can tell
- * that it is not. Needs allocation, because buffers may share memory, and split steps.
+ * that it is not. Needs allocation, because buffers may share memory, and lock step.
  *
  *   before: copy(a, A.tile(64, 64)[i, k])     after: copy(a, A.tile(64, 64)[i, k])
  *           gemm(acc, a, b)                          fence("async")
@@ -58,12 +58,27 @@ static void pass_barrier(State *state) {
     state->is_behind = false;
 }
 
+/* What an acquire brings from other CTAs is in tensors. */
+static bool is_in_tensors(const Touch *touch) {
+    return !touch->view || touch->view->buffer->space == SPACE_GLOBAL;
+}
+
+static bool needs_fence(Inserter *in, const State *state, const Touch *touch) {
+    for (int i = 0; i < state->unfenced.count && touch->agent == BY_ENGINE; i++) {
+        const Touch *earlier = &state->unfenced.at[i];
+        if (is_in_tensors(earlier) == is_in_tensors(touch) &&
+            tx_conflict(&in->hazards, earlier, touch))
+            return true;
+    }
+    return false;
+}
+
 /* A fence covers only its own thread's accesses, so a barrier must follow it. */
 static void pass_fence(Inserter *in, State *state, bool is_global) {
     TouchList rest = {0};
     for (int i = 0; i < state->unfenced.count; i++) {
         Touch touch = state->unfenced.at[i];
-        bool is_covered = (touch.view->buffer->space == SPACE_GLOBAL) == is_global;
+        bool is_covered = is_in_tensors(&touch) == is_global;
         tx_remember(&in->hazards, is_covered ? &state->unordered : &rest, touch);
     }
     state->unfenced = rest;
@@ -80,13 +95,12 @@ static void order(Inserter *in, Stmt *before, TouchList touches, State *state) {
     Builder b = tx_build_before(in->kernel, before);
     for (int i = 0; i < touches.count; i++) {
         const Touch *touch = &touches.at[i];
-        if (touch->agent != BY_ENGINE || !tx_any_conflict(&in->hazards, state->unfenced, touch))
-            continue;
-        bool is_global = touch->view->buffer->space == SPACE_GLOBAL;
+        if (!needs_fence(in, state, touch)) continue;
+        bool is_global = is_in_tensors(touch);
         tx_emit_fence(&b, is_global ? "async_global" : "async");
         pass_fence(in, state, is_global);
     }
-    for (int i = 0; i < touches.count && state->unordered.count > 0; i++)
+    for (int i = 0; i < touches.count; i++)
         if (tx_any_conflict(&in->hazards, state->unordered, &touches.at[i]))
             put_barrier(in, before, state);
 }
@@ -94,19 +108,20 @@ static void order(Inserter *in, Stmt *before, TouchList touches, State *state) {
 static void record(Inserter *in, TouchList touches, State *state) {
     for (int i = 0; i < touches.count; i++) {
         Touch touch = touches.at[i];
-        if (touch.agent != BY_ASYNC_OP) tx_remember(&in->hazards, &state->unordered, touch);
-        if (touch.agent == BY_THREADS || touch.agent == BY_ATOMICS)
+        if (touch.agent == BY_ASYNC_OP || touch.agent == BY_RELEASE) continue;
+        tx_remember(&in->hazards, &state->unordered, touch);
+        if (touch.agent == BY_THREADS || touch.agent == BY_ATOMICS || touch.agent == BY_ACQUIRE)
             tx_remember(&in->hazards, &state->unfenced, touch);
     }
 }
 
 static bool is_proxy_fence(const Stmt *s) {
-    return tx_is_op(s, OP_FENCE) && strncmp(s->value->args[0]->string, "async", 5) == 0;
+    return tx_is_op(s, OP_FENCE) && !tx_is_memory_fence(s);
 }
 
 /* Whether it tells another role or CTA that the scope has got so far. */
 static bool signals(const Stmt *s) {
-    return tx_is_op(s, OP_ARRIVE) || (tx_is_op(s, OP_FENCE) && !is_proxy_fence(s));
+    return tx_is_op(s, OP_ARRIVE);
 }
 
 static bool narrows(const Stmt *s) {
@@ -114,6 +129,9 @@ static bool narrows(const Stmt *s) {
 }
 
 static void walk_narrower(Inserter *in, Stmt *s, State state) {
+    /* A group that does not enter whole cannot meet; had it needed to, it would be in lock step. */
+    if (s->kind == STMT_EACH && tx_control_level(in->hazards.uniformity, s, NULL) > s->level)
+        return;
     Scope outer = in->hazards.scope;
     in->hazards.scope = tx_scope_in(in->kernel, &s->body);
     walk_block(in, &s->body, &state);
@@ -205,7 +223,8 @@ static void walk_simple(Inserter *in, Stmt *s, State *state) {
     TouchList touches = tx_touches(&in->hazards, s, false);
     order(in, s, touches, state);
     record(in, touches, state);
-    if (tx_is_op(s, OP_SYNC) || tx_is_op(s, OP_CLUSTER_SYNC)) pass_barrier(state);
+    if (tx_is_op(s, OP_SYNC) || tx_is_op(s, OP_CLUSTER_SYNC) || tx_is_op(s, OP_VOTE))
+        pass_barrier(state);
     if (is_proxy_fence(s))
         pass_fence(in, state, strcmp(s->value->args[0]->string, "async_global") == 0);
 }

@@ -23,19 +23,26 @@ static void settle(Kernel *kernel) {
     tx_check_scopes(kernel);
 }
 
+static void finish_source(Kernel *kernel) {
+    tx_tidy(kernel);
+    tx_check_atomics(kernel); /* only now is it known which results are used */
+}
+
 static const Pass passes[] = {
     {"elaborate", tx_mark_tensor_uses},
     {"distribute", tx_distribute_tiles},
     {"place-roles", tx_place_roles}, /* early: layouts depend on each scope's size */
     {"stage", tx_stage_operands},
+    {"order-flags", tx_order_flags},
     {"check-scopes", tx_check_scopes}, /* after staging, which narrows per-thread tile ops */
     {"infer-layouts", tx_infer_layouts},
     {"schedule", tx_schedule},
     {"settle", settle},
-    {TX_LAST_SOURCE_PASS, tx_tidy},
+    {TX_LAST_SOURCE_PASS, finish_source},
     {"replicate", tx_replicate_buffers},
     {"allocate", tx_allocate},
     {"split-steps", tx_split_steps},
+    {"lock-step", tx_run_in_lock_step},
     {"insert-barriers", tx_insert_barriers}, /* after allocation: sharing memory makes hazards */
     {"lower", tx_lower},
 };

@@ -43,7 +43,7 @@ static void find_consumers(const Plan *plan, Epoch *epoch) {
             epoch->is_touched_by_threads |= !is_async_gemm(plan->kernel, s);
         }
         for (int i = 0; i < part->loads.count; i++)
-            epoch->reads_written_tensor |= part->loads.at[i].src.buffer->is_written;
+            epoch->reads_written_tensor |= tx_may_change(part->loads.at[i].src.buffer);
     }
     /* Whoever writes the source must know that it has been read. */
     epoch->used_by_compute |= epoch->reads_written_tensor || !epoch->used_by_mma;

@@ -15,7 +15,7 @@ static bool is_in_step(const Uniformity *u, const Stmt *s) {
 }
 
 static bool is_common(const Uniformity *u, const View *src) {
-    return !src->buffer->is_written && tx_view_level(u, src) <= LEVEL_CLUSTER;
+    return !tx_may_change(src->buffer) && tx_view_level(u, src) <= LEVEL_CLUSTER;
 }
 
 /* Narrows a view's `dim` to one of as many shares as there are CTAs: the one numbered `which`. */
@@ -187,7 +187,7 @@ void tx_plan_cluster(Plan *plan) {
     const Uniformity *u = tx_analyze_uniformity(plan->kernel);
     plan->polling = find_polling(plan, u);
     if (plan->polling) return;
-    if (ctas == 2 && plan->mmas.count > 0) plan_pairing(plan, u);
+    if (ctas == 2 && plan->kernel->cluster[0] == 2 && plan->mmas.count > 0) plan_pairing(plan, u);
     for (int i = 0; i < plan->epochs.count && !plan->is_paired; i++)
         plan_multicast(plan, u, plan->epochs.at[i]);
 }

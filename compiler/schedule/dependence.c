@@ -81,7 +81,9 @@ bool tx_depends(Job *job, Stmt *a, Stmt *b) {
 /* Tensors */
 
 bool tx_is_signal(Job *job, Stmt *s) {
-    if (tx_is_op(s, OP_FENCE) || tx_is_op(s, OP_CLUSTER_SYNC)) return true;
+    if (tx_is_op(s, OP_FENCE) || tx_is_op(s, OP_CLUSTER_SYNC) || tx_is_op(s, OP_LOAD_ACQUIRE) ||
+        tx_is_op(s, OP_STORE_RELEASE))
+        return true;
     bool is_tile_op = tx_is_op(s, OP_COPY) || tx_is_op(s, OP_ATOMIC_ADD);
     AccessList accesses = {0};
     tx_stmt_accesses(job, s, &accesses);

@@ -100,7 +100,7 @@ static const char *close_epoch(const Plan *plan, Epoch *epoch) {
 static const char *dependence(const Plan *plan, const Stmt *root, const Load *load) {
     Kernel *kernel = plan->kernel;
     const Buffer *tensor = load->src.buffer;
-    if (tensor->is_written) {
+    if (tx_may_change(tensor)) {
         const Stmt *write = tx_find_address(kernel, tensor);
         if (!write) write = tx_find_earlier_write(kernel, root, load->stmt, &load->src);
         if (write)

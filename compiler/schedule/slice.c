@@ -39,7 +39,7 @@ static void refuse(Slicer *slicer, const char *what) {
 
 static bool is_unchanging(const Slicer *slicer, const Buffer *buffer) {
     if (buffer->space == SPACE_MBARRIER) return true; /* named, not read */
-    if (buffer->space == SPACE_GLOBAL && !buffer->is_written) return true;
+    if (buffer->space == SPACE_GLOBAL && !tx_may_change(buffer)) return true;
     Stmt *root = (Stmt *)slicer->slice.root;
     if (!root || !tx_is_loop(root) || tx_find_address(slicer->slice.kernel, buffer)) return false;
     TX_EACH_STMT (s, &root->body)

@@ -54,7 +54,8 @@ def test_unbound_tensors_are_random_or_poisoned():
 
 def test_an_atomically_updated_tensor_starts_at_zero():
     Path("count.tirx").write_text(
-        "@kernel\ndef count(Y: i32[4]):\n    launch(grid=3, warps=1)\n    atomic_add(Y[1], 1)\n"
+        "@kernel\ndef count(Y: i32[4]):\n    launch(grid=3, warps=1)\n"
+        "    with each(thread):\n        atomic_add(Y[1], 1)\n"
     )
     simulate("count.tirx", "--save", "Y=y.npy")
     assert np.load("y.npy").tolist() == [0, 96, 0, 0]

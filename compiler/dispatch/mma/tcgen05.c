@@ -27,8 +27,8 @@ static int column_step(const Gemm *g, bool is_doubled) {
 const char *tx_tcgen05_shape_rule(const Gemm *g) {
     const Kernel *kernel = g->site->kernel;
     if (kernel->arch != ARCH_SM_100A) return "it exists only on sm_100a";
-    if (g->ctas == 2 && tx_cluster_size(kernel) % 2 != 0)
-        return "a pair needs a cluster of an even size, as in launch(..., cluster=2)";
+    if (g->ctas == 2 && kernel->cluster[0] % 2 != 0)
+        return "a pair needs a cluster of an even size along x, as in launch(..., cluster=2)";
     bool a_is_in_memory =
         tx_gemm_has(g, GEMM_A, SPACE_SHARED) || tx_gemm_has(g, GEMM_A, SPACE_GLOBAL);
     int step = column_step(g, !a_is_in_memory);

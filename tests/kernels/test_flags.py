@@ -1,0 +1,272 @@
+"""Polling in its several forms, and the flags that order CTAs and roles."""
+
+import re
+import textwrap
+
+import numpy as np
+import pytest
+
+import tirxc
+from harness import DTYPES
+
+CTAS = 4
+WAITS = {
+    "while": "while flags[0] < n: pass",
+    "one thread": "with one(thread):\n    while flags[0] < n: pass",
+    "one branch": "if thread_id() == 5:\n    while flags[0] < n: pass",
+    "bounded": "for i in range(10**9):\n    if flags[0] == n: break",
+    "counted": "k: i32 = 0\nwhile k < 10**9 and flags[0] < n: k += 1",
+    "continue": "while True:\n    if flags[0] < n: continue\n    break",
+    "inner loop": "c: i32 = 0\nwhile c < n:\n    c = 0\n    for i in range(n): c += flags[1 + i]",
+    "unrolled": "c: i32 = 0\nwhile c < n:\n    c = 0\n    for i in unroll(4): c += flags[1 + i]",
+    "largest": "c: i32 = 0\nwhile c < n: c = max(c, flags[0])",
+    "one by one": "c: i32 = 0\nwhile c < n:\n    if flags[1 + c] == 1: c += 1",
+    "each its own": "while flags[1 + thread_id() % n] == 0: pass",
+    "tile": "while any(load(flags[1:5]) == 0): pass",
+    "sum": "while sum(flags[1:5]) < n: pass",
+    "atomic": "with one(thread):\n    while atomic_add(flags[0], 0) < n: pass",
+    "acquire": "while load_acquire(flags[0]) < n: pass",
+    "helper": "def wait():\n    while True:\n        if flags[0] == n: return\nwait()",
+    "with work": "s = shared(i32[64])\nwhile flags[0] < n:\n    s[:] = 1\n    Y[cta_id(), :64] = s",
+}
+
+
+def exchange(wait):
+    """Each CTA writes a row, all meet, and each reads its neighbour's, which it had read before."""
+    return f"""
+@kernel
+def test(Rows: i32[4, 128], Y: i32[4, 128], n: i32):
+    launch(grid=n, warps=4)
+    flags = workspace(i32[8], zeroed=True)
+    other = (cta_id() + 1) % n
+    for i in range(cta_id() * 50):
+        Y[cta_id()] = i
+    Rows[cta_id()] = arange(128) + 1000 * cta_id()
+    with one(thread):
+        flags[1 + cta_id()] = 1
+        atomic_add(flags[0], 1)
+{textwrap.indent(wait, "    ")}
+    Y[cta_id()] = Rows[other]
+"""
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_a_meeting_of_ctas_brings_their_data(device, wait):
+    source = exchange(WAITS[wait])
+    want = np.roll(np.arange(128) + 1000 * np.arange(CTAS)[:, None], -1, axis=0)
+    printed = tirxc.emit(source, "tirx", arch=device.arch)
+    assert tirxc.emit(printed, "tirx", arch=device.arch).count("fence") == printed.count("fence")
+    for text in (source, printed):
+        rows, y = np.zeros((2, CTAS, 128), np.int32)
+        for _ in device.runs(device.compile(text).test, rows, y, CTAS):
+            np.testing.assert_array_equal(y, want)
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_every_poll_acquires_and_every_signal_releases(wait):
+    """The simulator has no caches, so only the PTX shows this."""
+    ptx = tirxc.emit(exchange(WAITS[wait]), "ptx", arch="sm_90a")
+    assert re.search(r"ld\.acquire\.gpu|(ld\.volatile|atom)[^}]*fence\.acq_rel\.gpu", ptx)
+    assert re.search(r"bar(rier)?\.sync[^}]*(st\.release|fence\.acq_rel)\.gpu", ptx)
+    assert "ld.global.nc" not in ptx
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_a_meeting_that_cannot_be_resident_is_refused(device, wait):
+    rows, y = np.zeros((2, CTAS, 128), np.int32)
+    with pytest.raises(tirxc.ArgumentError, match="wait for each other"):
+        device.run(device.compile(exchange(WAITS[wait])).test, rows, y, 100_000)
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "while Flag[0] == 0: pass",
+        "for i in range(10**9):\n        if Flag[0] != 0: break",
+        "k: i32 = 0\n    while Flag[k % 4] == 0: k += 1",
+        "seen: i32 = 0\n    while seen == 0: seen |= Flag[0]",
+    ],
+)
+def test_a_flag_from_outside_makes_no_argument_invariant(wait):
+    source = f"""
+@kernel
+def test(Flag: i32[4], X: f32[128], Y: f32[128]):
+    launch(warps=4)
+    {wait}
+    copy(Y, X)
+"""
+    ptx = tirxc.emit(source, "ptx", arch="sm_90a")
+    assert "ld.acquire.sys" in ptx and "ld.global.nc" not in ptx
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "while k < X[0]: k += 1",
+        "while X[k] < 5: k += 1",
+        "while X[k] != k: k = X[k]",
+        "for i in range(N):\n        if i >= X[0] or X[i % 8] == 3: break\n        k += 1",
+        "hi: i32 = N\n    while k < hi:\n        mid = (k + hi) // 2\n"
+        "        if X[mid] < 5: k = mid + 1\n        else: hi = mid",
+    ],
+)
+def test_a_loop_that_moves_on_is_no_poll(loop):
+    source = f"""
+@kernel
+def test(X: i32[N], Y: i32[128]):
+    launch(warps=4)
+    k: i32 = thread_id()
+    {loop}
+    Y[thread_id()] = k
+"""
+    ptx = tirxc.emit(source, "ptx", arch="sm_90a")
+    assert "ld.global.nc" in ptx and not re.search(r"acquire|volatile|bar", ptx)
+
+
+CHAINS = {
+    "neighbour": "if me > 0:\n    while flags[me - 1] == 0: pass",
+    "turn": "while turn[0] != me: pass",
+    "look back": "for j in range(me - 1, max(me - 3, -1), -1):\n    while flags[j] == 0: pass",
+    "author's word": "if me > 0:\n    while flags[(me + N - 1) % N] == 0: pass",
+}
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_a_chain_of_ctas_runs_on_a_grid_of_any_size(device, chain):
+    source = f"""
+@kernel
+def test(X: i32[N], Y: i32[N]):
+    launch(grid=N, warps=1{", resident=False" if chain == "author's word" else ""})
+    flags, turn = workspace(i32[N], zeroed=True), workspace(i32[1], zeroed=True)
+    me = cta_id()
+{textwrap.indent(CHAINS[chain], "    ")}
+    with one(thread):
+        Y[me] = X[me] + (Y[me - 1] if me > 0 else 0)
+        flags[me] = 1
+        turn[0] = me + 1
+"""
+    x = np.random.default_rng(0).integers(0, 9, 6000 if device.is_gpu else 160).astype(np.int32)
+    y = np.zeros_like(x)
+    device.run(device.compile(source).test, x, y)
+    np.testing.assert_array_equal(y, np.cumsum(x))
+
+
+def test_a_search_that_ends_early_runs_on_a_grid_of_any_size(device):
+    source = """
+    @kernel
+    def test(X: i32[N, 4], Found: i32[4]):
+        launch(grid=N, warps=1)
+        with one(thread):
+            for i in range(4):
+                if Found[0] != 0:
+                    break
+                if X[cta_id(), i] == 7:
+                    Found[0] = cta_id()
+    """
+    x, found = np.zeros((6000 if device.is_gpu else 160, 4), np.int32), np.zeros(4, np.int32)
+    x[150, 2] = 7
+    device.run(device.compile(source).test, x, found)
+    assert found[0] == 150
+
+
+@pytest.mark.parametrize("parties", ["roles", "arms"])
+def test_a_flag_in_shared_memory(device, parties):
+    reader, writer = {
+        "roles": ('with role("read", warps=1):', 'with role("write", warps=1):'),
+        "arms": ("if warp_id() == 0:", "else:"),
+    }[parties]
+    source = f"""
+    @kernel
+    def test(Y: i32[32]):
+        launch(warps=2)
+        flags, s = shared(i32[32]), shared(i32[32])
+        flags[:] = 0
+        {reader}
+            while flags[lane_id()] == 0:
+                pass
+            Y[lane_id()] = s[lane_id()]
+        {writer}
+            with each(warp):
+                s[lane_id()] = lane_id() + 5
+                flags[lane_id()] = 1
+    """
+    y = np.zeros(32, np.int32)
+    for _ in device.runs(device.compile(source).test, y):
+        np.testing.assert_array_equal(y, np.arange(32) + 5)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i8", "u16", "bf16", "f32", "i64", "f64"])
+def test_a_flag_of_any_type(device, dtype):
+    source = f"""
+    @kernel
+    def test(X: {dtype}[16], Y: {dtype}[16]):
+        launch(grid=2, warps=2)
+        flag = workspace({dtype}[16], zeroed=True)
+        if cta_id() == 1:
+            store_release(flag[3], X[3])
+        else:
+            while not load_acquire(flag[3]):
+                pass
+            Y[:] = load_acquire(flag[3])
+    """
+    x = np.full(16, -3).astype(DTYPES[dtype])
+    y = np.zeros_like(x)
+    device.run(device.compile(source).test, x, y)
+    np.testing.assert_array_equal(y, x)
+
+
+RELAY = """
+@kernel
+def relay(Box: i32[32], Stale: i32[32], rounds: i32):
+    launch(grid=2, cluster=2, warps=1)
+    sent, seen = mbarrier(count=32), mbarrier(count=32)
+    wrong: i32 = 0
+    for r in range(rounds):
+        if cluster_rank() == 0:
+            Box[thread_id()] = r + 1
+            sent.peer(1).arrive()
+            seen.wait(r & 1)
+        else:
+            sent.wait(r & 1)
+            wrong += i32(Box[thread_id()] != r + 1)
+            seen.peer(0).arrive()
+    if cluster_rank() == 1:
+        Stale[thread_id()] = wrong
+"""
+
+
+def test_a_peers_barrier_orders_tensors(device):
+    scopes = re.findall(
+        r"mbarrier\.\S*(?:acquire|release)\.(\w+)", tirxc.emit(RELAY, "ptx", arch=device.arch)
+    )
+    assert len(scopes) >= 4 and set(scopes) == {"cluster"}
+    box, stale = np.zeros(32, np.int32), np.ones(32, np.int32)
+    device.run(device.compile(RELAY).relay, box, stale, 1000 if device.is_gpu else 10)
+    assert not stale.any()
+
+
+@pytest.mark.gpu
+def test_a_flag_that_another_stream_raises():
+    torch = pytest.importorskip("torch")
+    kernel = tirxc.compile("""
+@kernel
+def gated(Flag: i32[4], X: i32[128], Y: i32[128]):
+    launch(warps=4)
+    Y[:] = X
+    for i in range(10**7):
+        if Flag[0] != 0:
+            break
+    Y += X
+""").gated
+    flag, x, y = (torch.zeros(n, dtype=torch.int32, device="cuda") for n in (4, 128, 128))
+    x.fill_(1)  # loads the filling kernel, which could not be done while `gated` runs
+    torch.cuda._sleep(1)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        kernel(flag, x, y)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        x.fill_(10)
+        flag.fill_(1)
+    torch.cuda.synchronize()
+    assert (y == 11).all()

@@ -1,0 +1,213 @@
+"""Threads that take different ways still see each other's writes line by line."""
+
+import numpy as np
+import pytest
+
+import tirxc
+
+THREADS = np.arange(128)
+SPACES = {"shared": "shared(i32[128])", "tensor": "workspace(i32[128])"}
+
+
+def check(device, body, want, n=100, space="shared", warps=4):
+    """Runs the lines on `s`, which starts as 0 to 127, and compares what they leave there."""
+    source = f"""
+    @kernel
+    def test(Y: i32[128], n: i32):
+        launch(warps={warps})
+        s = {SPACES[space]}
+        s[:] = arange(128)
+        t = thread_id()
+        {body.strip()}
+        copy(Y, s)
+    """
+    kernel = device.compile(source).test
+    y = np.zeros(128, np.int32)
+    for _ in device.runs(kernel, y, n):
+        np.testing.assert_array_equal(y, want)
+
+
+def rotated(masks):
+    """What `s[t] = s[(t + 37) % 128] + 1` leaves, run once under each mask."""
+    s = THREADS
+    for mask in masks:
+        s = np.where(mask, np.roll(s, -37) + 1, s)
+    return s
+
+
+ROTATE = "s[t] = s[(t + 37) % 128] + 1"
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("bound", ["4", "trips", "400 // n", "s[4] - s[0]", "i64(4)"])
+def test_loop_in_a_branch_with_any_bound(device, bound, space):
+    body = f"""
+        trips: i32 = 4
+        if t < n:
+            for i in range({bound}):
+                {ROTATE}
+    """
+    check(device, body, rotated([THREADS < 100] * 4), space=space)
+
+
+def test_bound_is_not_evaluated_where_no_thread_takes_the_branch(device):
+    body = f"""
+        if t < n:
+            for i in range(s[1000 - 10 * n] // n, 2**31 - 1):
+                {ROTATE}
+    """
+    check(device, body, THREADS, n=0)
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_jumps_asm_and_a_later_while(device, space):
+    body = f"""
+        left: i32 = 3
+        if t < n:
+            for i in range(6):
+                if i == t % 7:
+                    continue
+                if i > t % 5 + 1:
+                    break
+                other = s[(t + 37) % 128]
+                s[t] = asm("add.s32 $0, $1, 1;", other, result=i32)
+            while left > 0:
+                left -= 1
+                {ROTATE}
+    """
+    inside, running, masks = THREADS < 100, THREADS < 100, []
+    for i in range(6):
+        skips = i == THREADS % 7
+        running = running & (skips | (i <= THREADS % 5 + 1))
+        masks.append(running & ~skips)
+    check(device, body, rotated(masks + [inside] * 3), space=space)
+
+
+@pytest.mark.parametrize(
+    "loop, trips",
+    [
+        ("for i in range(t % 5):", THREADS % 5),
+        ("for i in range(t % 7, 0, -2):", (THREADS % 7 + 1) // 2),
+        ("for i in range(2**31 - 1 - t % 9, 2**31 - 1, 4):", (THREADS % 9 + 3) // 4),
+        ("for i in range(u8(250), u8(255), u8(t % 3)):", np.array([0, 5, 3])[THREADS % 3]),
+    ],
+)
+def test_trips_that_differ_are_taken_together(device, loop, trips):
+    check(device, f"{loop}\n            {ROTATE}", rotated([trips > i for i in range(6)]))
+
+
+def test_nested_loops_and_an_early_return_from_a_helper(device):
+    body = f"""
+        def work():
+            for i in range(t % 3):
+                k: i32 = 0
+                while k < t % 4:
+                    if t % 11 == i + k:
+                        return
+                    {ROTATE}
+                    k += 1
+        work()
+    """
+    running, masks = np.ones(128, bool), []
+    for i in range(2):
+        for k in range(3):
+            reaches = running & (i < THREADS % 3) & (k < THREADS % 4)
+            running &= ~(reaches & (THREADS % 11 == i + k))
+            masks.append(reaches & running)
+    check(device, body, rotated(masks))
+
+
+@pytest.mark.parametrize("scope", ["each(warp)", "each(warpgroup)"])
+def test_groups_that_do_not_enter_whole(device, scope):
+    body = f"""
+        if t % 3 != 0:
+            with {scope}:
+                for i in range(2):
+                    s[t] = s[t ^ 5] + 1
+    """
+    s = THREADS
+    for _ in range(2):
+        s = np.where(THREADS % 3 != 0, s[THREADS ^ 5] + 1, s)
+    check(device, body, s)
+
+
+def test_tile_ops_of_different_warps_in_a_branch(device):
+    body = """
+        if warp_id() < 3:
+            with each(warp) as w:
+                s.tile(32)[w] += 1000
+            with each(warp) as w:
+                s.tile(32)[w] += s.tile(32)[3] * w
+            s[t] = s[95 - t]
+    """
+    s = THREADS[:96] + 1000 + np.tile(THREADS[96:], 3) * (THREADS[:96] // 32)
+    check(device, body, np.concatenate([s[::-1], THREADS[96:]]))
+
+
+@pytest.mark.parametrize("warps", [1, 2])
+def test_in_a_role(device, warps):
+    body = f"""
+        with role("idle", warps=1):
+            pass
+        with role("work", warps={warps}):
+            u = thread_id()
+            for i in range(u % 4):
+                s[u] = s[(u + 37) % {32 * warps}] + 1
+    """
+    s = THREADS[: 32 * warps]
+    for i in range(3):
+        s = np.where(THREADS[: 32 * warps] % 4 > i, np.roll(s, -37) + 1, s)
+    check(device, body, np.concatenate([s, THREADS[32 * warps :]]), warps=warps + 1)
+
+
+def test_asm_through_a_named_address(device):
+    body = """
+        base = address(s[0])
+        other = asm("ld.shared.b32 $0, [$1];", base + 4 * u32((t + 37) % 128), result=i32)
+        asm("st.shared.b32 [$0], $1;", base + 4 * u32(t), other + 1)
+    """
+    check(device, body, rotated([True]))
+
+
+def test_arms_that_wait_for_each_other_still_run_side_by_side(device):
+    body = """
+        ready = mbarrier(count=64)
+        if t < 64:
+            ready.wait(0)
+            s[t] = s[t + 64]
+        else:
+            s[t] += 1000
+            ready.arrive()
+    """
+    check(device, body, np.tile(THREADS[64:] + 1000, 2))
+
+
+def test_one_thread_signals_for_its_branch(device):
+    body = """
+        ready = mbarrier()
+        with role("write", warps=3):
+            u = thread_id()
+            if u < 64:
+                s[u] += 1000
+                if u == 0:
+                    ready.arrive()
+        with role("read", warps=1):
+            ready.wait(0)
+            s[64 + lane_id()] = s[32 + lane_id()]
+    """
+    want = np.concatenate([THREADS[:64] + 1000, THREADS[32:64] + 1000, THREADS[96:]])
+    check(device, body, want)
+
+
+def test_a_conflict_that_cannot_be_ordered_is_refused(simulator):
+    body = """
+        ready = mbarrier(count=64)
+        if t < 64:
+            ready.wait(0)
+            s[t] = 1
+            Y[t] = s[63 - t]
+        else:
+            ready.arrive()
+    """
+    with pytest.raises(tirxc.CompileError, match=r":12:.*race with line 11 on `s`.*at line 10"):
+        check(simulator, body, THREADS)
