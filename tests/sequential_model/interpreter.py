@@ -112,10 +112,8 @@ class Cta:
                 return self.names[name]
             case ast.Tuple(items) | ast.List(items):
                 return tuple(map(self.value, items))
-            case ast.Slice(lower, upper, None):
-                return slice(self.value(lower), self.value(upper))
             case ast.Subscript(whole, key):
-                return self.value(whole)[self.value(key)]
+                return self.value(whole)[self.key(key)]
             case ast.Attribute(whole, name):
                 return getattr(self.value(whole), name)
             case ast.UnaryOp(op, x):
@@ -139,6 +137,19 @@ class Cta:
                 named = {keyword.arg: self.value(keyword.value) for keyword in keywords}
                 return self.value(function)(*map(self.value, args), **named)
         raise NotImplementedError(ast.unparse(node))
+
+    def key(self, node):
+        """What stands in brackets. Its own sums and products of i32 values do not wrap."""
+        match node:
+            case ast.Tuple(items):
+                return tuple(map(self.key, items))
+            case ast.Slice(lower, upper, None):
+                return slice(self.key(lower), self.key(upper))
+            case ast.BinOp(x, ast.Add() | ast.Sub() | ast.Mult() as op, y):
+                return OPERATORS[type(op)](self.key(x), self.key(y))
+        value = self.value(node)
+        is_narrow = isinstance(value, Scalar) and value.dtype == np.int32
+        return Scalar(value.data.astype(np.int64)) if is_narrow else value
 
     def function(self, parameters, body):
         closure, positional = self.names, [parameter.arg for parameter in parameters.args]

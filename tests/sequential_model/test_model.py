@@ -64,6 +64,7 @@ PROGRAMS = {
     "a slice has its own edges": ("Y[:4] = load(Y[5:7].tile(4)[0], fill=9)", [5, 6, 9, 9]),
     "a write is clipped": ("Y[1:3].tile(4)[0] = 7", [0, 7, 7, 3]),
     "a far tile is outside": ("Y[:4] = Y.tile(4)[i64(1) << 32]", [0, 0, 0, 0]),
+    "so is a far start": ("k = i32(2**30)\nY[:4] = Y[4 * k : 4 * k + 4]", [0, 0, 0, 0]),
     "narrow integers wrap": ("Y[t] = i32(-(i8(t) - 127 - 1))", [-128, 127, 126, 125]),
     "narrow sums do not": ("Y[:4] = sum(full(u8[4], 200))", [800] * 4),
     "shifts lose every bit": ("Y[t] = (-8 >> 31 * t - 30) + (1 << 32 * t)", [0, -4, -1, -1]),

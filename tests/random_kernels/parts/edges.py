@@ -76,8 +76,11 @@ class Edges:
             return k.pick(count - 1, k.random.randrange(count))
         return f"{k.scalar()} % {count + k.pick(0, 0, 1)}{k.pick('', '', '', ' - 1')}"
 
-    def span(self, size, extent):
+    def span(self, size, extent, space):
         k = self.k
+        if space == "tensor" and k.chance(self.wideness / 2):  # these do not wrap in the brackets
+            first = f"{self.far('i32')} * {k.pick(1, 4, 8, extent)}"
+            return f"{first} : {first} + {extent}"
         if k.chance(0.35):
             first = k.random.randrange(size)
             return f"{first}:{first + extent}"
@@ -114,7 +117,7 @@ class Edges:
             indices = [str(self.index(-(-size // extent))) for size, extent in pairs]
             text += f".tile({', '.join(str(extent) for _, extent in pairs)})[{', '.join(indices)}]"
         else:
-            text += f"[{', '.join(self.span(*pair) for pair in pairs)}]"
+            text += f"[{', '.join(self.span(*pair, buffer.space) for pair in pairs)}]"
         return text + ".T" * is_turned
 
     def shape(self):
