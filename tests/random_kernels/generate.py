@@ -31,7 +31,7 @@ FEATURES = {
     "fill": Feature(Edges, 1, "values other than zero past the edges"),
     "integers": Feature(Integers, 5, "expressions of all eight types, on scalars and tiles"),
     "narrow_sums": Feature(Integers, 1, "sums of 8-bit and 16-bit tiles"),
-    "floats": Feature(Floats, 2, "quotients, and products that are named before they are added"),
+    "floats": Feature(Floats, 2, "quotients, and products that are named or fuse with a sum"),
 }
 
 

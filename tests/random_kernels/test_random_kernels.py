@@ -14,6 +14,7 @@ FEATURES = [
     "gemm_slices",
     "fill",
     "narrow_sums",
+    "floats",
 ]
 
 

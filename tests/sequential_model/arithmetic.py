@@ -23,6 +23,10 @@ def is_integer(dtype):
     return dtype.kind in "iu"
 
 
+def is_float(value):
+    return is_typed(value) and value.dtype.kind not in "iub"
+
+
 def data_of(value, dtype, in_tile):
     """The value as an array of the type, which a compile-time number takes."""
     if not is_typed(value):
@@ -76,6 +80,19 @@ def shift_right(x, count):
 
 def ceiling_divide(x, y):
     return x // y + (x % y != 0)
+
+
+def fused_multiply_add(a, b, c):
+    """Rounds once. The product is exact in f64, and the sum is rounded to an odd f64, from which a
+    second rounding is harmless."""
+    if c.dtype not in (np.float16, np.float32):
+        raise NotImplementedError(f"fma of {c.dtype}")
+    product, addend = a.astype(np.float64) * b, c.astype(np.float64)
+    total = np.asarray(product + addend)
+    part = total - product
+    error = (product - (total - part)) + (addend - part)
+    moves = np.isfinite(total) & (error != 0) & (total.view(np.int64) % 2 == 0)
+    return np.where(moves, np.nextafter(total, error * np.inf), total).astype(c.dtype)
 
 
 def float_to_integer(x, dtype):

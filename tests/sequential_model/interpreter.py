@@ -6,6 +6,7 @@ left. A jump takes its threads out of the mask until the place that they jump to
 """
 
 import ast
+import functools
 import operator
 import textwrap
 from collections import ChainMap
@@ -18,6 +19,7 @@ from .arithmetic import (
     common_type,
     data_of,
     elementwise,
+    is_float,
     is_typed,
     shift_left,
     shift_right,
@@ -50,6 +52,23 @@ class Variable:
 
 def truth(value):
     return value.data.astype(bool) if isinstance(value, Scalar) else np.bool_(value)
+
+
+def multiplied(factors):
+    return functools.reduce(OPERATORS[ast.Mult], factors)
+
+
+def negated(factors):
+    return OPERATORS[ast.USub](factors[0]), *factors[1:]
+
+
+def add(left, op, right):
+    """Adds or subtracts two lists of factors. The first product fuses with the sum."""
+    if len(left) == len(right) == 1:
+        return OPERATORS[type(op)](*left, *right)
+    right = negated(right) if isinstance(op, ast.Sub) else right
+    product, addend = (left, right) if len(left) == 2 else (right, left)
+    return BUILTINS["fma"](*product, multiplied(addend))
 
 
 class Cta:
@@ -118,6 +137,8 @@ class Cta:
                 return getattr(self.value(whole), name)
             case ast.UnaryOp(op, x):
                 return OPERATORS[type(op)](self.value(x))
+            case ast.BinOp(x, ast.Add() | ast.Sub() as op, y):
+                return add(self.factors(x), op, self.factors(y))
             case ast.BinOp(x, op, y) | ast.Compare(x, [op], [y]):
                 return OPERATORS[type(op)](self.value(x), self.value(y))
             case ast.BoolOp(op, [x, y]):
@@ -137,6 +158,16 @@ class Cta:
                 named = {keyword.arg: self.value(keyword.value) for keyword in keywords}
                 return self.value(function)(*map(self.value, args), **named)
         raise NotImplementedError(ast.unparse(node))
+
+    def factors(self, node):
+        """Two, of a product of floats that is written as one. Else the value alone."""
+        match node:
+            case ast.BinOp(x, ast.Mult(), y):
+                pair = self.value(x), self.value(y)
+                return pair if any(map(is_float, pair)) else (multiplied(pair),)
+            case ast.UnaryOp(ast.USub(), x):
+                return negated(self.factors(x))
+        return (self.value(node),)
 
     def key(self, node):
         """What stands in brackets. Its own sums and products of i32 values do not wrap."""
@@ -205,6 +236,9 @@ class Cta:
             case ast.AnnAssign(ast.Name(name), kind, x):
                 data = data_of(self.value(x), self.value(kind).dtype, in_tile=False)
                 self.names[name] = Variable(Scalar(data))
+            case ast.AugAssign(target, ast.Add() | ast.Sub() as op, x):
+                place = self.place(target)
+                self.store(place, add((self.read(place),), op, self.factors(x)))
             case ast.AugAssign(target, op, x):
                 place = self.place(target)
                 self.store(place, OPERATORS[type(op)](self.read(place), self.value(x)))

@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arithmetic import DTYPES, Type, ceiling_divide, data_of, elementwise, is_integer, where
+from .arithmetic import (
+    DTYPES,
+    Type,
+    ceiling_divide,
+    data_of,
+    elementwise,
+    fused_multiply_add,
+    is_integer,
+    where,
+)
 from .values import Scalar, View
 
 maximum, minimum = elementwise(np.fmax, max), elementwise(np.fmin, min)
@@ -95,6 +104,7 @@ BUILTINS = {
     **{"sum": reduction(add_up), "any": reduction(np.any), "all": reduction(np.all)},
     "accumulator": lambda kind: full(kind, 0),
     "arange": lambda n: View(np.arange(n, dtype=np.int32)),
+    "fma": elementwise(fused_multiply_add),
     "abs": elementwise(np.abs, abs),
     "cdiv": elementwise(ceiling_divide, ceiling_divide),
 }

@@ -66,6 +66,14 @@ PROGRAMS = {
     "a far tile is outside": ("Y[:4] = Y.tile(4)[i64(1) << 32]", [0, 0, 0, 0]),
     "so is a far start": ("k = i32(2**30)\nY[:4] = Y[4 * k : 4 * k + 4]", [0, 0, 0, 0]),
     "narrow integers wrap": ("Y[t] = i32(-(i8(t) - 127 - 1))", [-128, 127, 126, 125]),
+    "only a product in the sum fuses": (
+        "a = f32(4097)\nsquare = a * a\nY[0], Y[1] = i32(a * a - square), i32(square - square)",
+        [1, 0, 2, 3],
+    ),
+    "a fused sum rounds once": (
+        "Y[0] = i32(f32(4097) * 4097 + 1e-20)\nY[1] = i32(f32(4097) * 4097 - 1e-20)",
+        [4097**2 + 1, 4097**2 - 1, 2, 3],
+    ),
     "narrow sums do not": ("Y[:4] = sum(full(u8[4], 200))", [800] * 4),
     "shifts lose every bit": ("Y[t] = (-8 >> 31 * t - 30) + (1 << 32 * t)", [0, -4, -1, -1]),
     "quotients round down or up": ("Y[t] = 10 * (-t // 2) + cdiv(-t, 2)", [0, -10, -11, -21]),

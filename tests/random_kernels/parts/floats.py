@@ -1,6 +1,6 @@
 """Float arithmetic whose every step is correctly rounded, so that NumPy gives the same bits.
 
-A product may fuse with a sum in the same expression, so each is named before it is added.
+A product fuses with a sum in the same expression, and with no other.
 """
 
 import numpy as np
@@ -66,6 +66,13 @@ class Floats:
             return f"abs({name} - max({name}, axis=1)[:, None])"
         return k.pick(f"{name} + {addend}", f"{addend} - {name}", f"-{name} + {addend}")
 
+    def fused(self):
+        k = self.k
+        value, addend = f"{self.operand()} * {self.factor()}", self.operand()
+        if k.chance(0.2):
+            addend += f" * {self.factor()}"
+        return k.pick("{0} + {1}", "{0} - {1}", "{1} - {0}", "-({0}) + {1}").format(value, addend)
+
     def quotient(self):
         k = self.k
         value = k.pick(*[f"{self.operand()} / {self.factor()}"] * 4, f"1 / {self.operand()}")
@@ -74,9 +81,10 @@ class Floats:
     def compute(self):
         k = self.k
         self.shape, self.named = k.pick((), (), (k.threads,), (4, 64), (3, 20)), []
-        divides = self.dtype in ("f32", "f64")
+        forms = {self.product: 3, self.quotient: 3 * (self.dtype in ("f32", "f64"))}
+        forms[self.fused] = self.dtype in ("f32", "f16")
         for _ in range(k.pick(1, 2, 3)):
-            name = k.bind("r", self.quotient() if divides and k.chance(0.5) else self.product())
+            name = k.bind("r", k.weighted(forms)())
             self.named.append(name)
             stored = k.weighted({self.dtype: 4, "i32": 1})
             k.record(stored, self.shape, f"{stored}({name})")
