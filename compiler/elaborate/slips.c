@@ -1,7 +1,6 @@
 /* slips.c: warnings about code that is legal, but can hardly be what its author meant. */
 #include "elaborate/elaborator.h"
 #include "ir/access.h"
-#include "ir/scope.h"
 #include "ir/tiles.h"
 
 static bool is_in_memory(Value v) {
@@ -61,32 +60,8 @@ static void warn_of_undefined_sums(Kernel *kernel) {
     }
 }
 
-/* Whether all threads of the scope reach `s`, and agree on `e`. */
-static bool all_agree(Kernel *kernel, const Uniformity *uniformity, const Stmt *s, Expr *e) {
-    Scope scope = tx_scope_of(kernel, s);
-    return scope.threads != 1 && tx_level_of(uniformity, e) <= tx_scope_level(scope) &&
-           tx_control_level(uniformity, s, NULL) <= tx_scope_level(scope);
-}
-
-/* As in `atomic_add(Loss[0], sum(x))`. An integer may well be there to count the threads. */
-static void warn_of_repeated_atomics(Kernel *kernel) {
-    const Uniformity *uniformity = NULL;
-    TX_EACH_STMT (s, &kernel->body) {
-        if (!tx_is_op(s, OP_ATOMIC_ADD)) continue;
-        Expr *place = s->value->args[0], *addend = s->value->args[1];
-        if (tx_is_tile(place) || !tx_is_float(addend->type.dtype) || addend->op == OP_CONST)
-            continue;
-        if (!uniformity) uniformity = tx_analyze_uniformity(kernel);
-        if (all_agree(kernel, uniformity, s, place) && all_agree(kernel, uniformity, s, addend))
-            tx_warning(kernel->job, s->loc,
-                       "every thread adds this same value to the same element; to add it once, "
-                       "name it first, and put the `atomic_add` under `with one(thread):`");
-    }
-}
-
 void tx_warn_of_slips(Elaborator *el) {
     if (el->failures) return; /* a statement that failed may have been the missing use */
     warn_of_lost_stores(el);
     warn_of_undefined_sums(el->b.kernel);
-    warn_of_repeated_atomics(el->b.kernel);
 }

@@ -149,9 +149,22 @@ static bool always_runs(const Finder *f, const Block *block, StmtList stmts) {
     return false;
 }
 
+/* How strictly to judge whether a loop moves on. */
+typedef struct Rule {
+    Follow follow;
+    const Buffer
+        *flags;        /* an update that takes these in may change nothing, as in `seen |= F[0]` */
+    bool trusts_leaps; /* unless it adds them, as `x = Next[x]` does not */
+} Rule;
+
+static bool is_step(const Stmt *update, const Sources *sources, Rule rule) {
+    return !rule.flags || !has_read_of(sources, rule.flags) ||
+           (rule.trusts_leaps && update->value->op != OP_ADD);
+}
+
 /* Appends the updates by which the node's value in one trip follows from that in the trip before.
- * Those of integers that take in `flags` may well add nothing, as `seen |= Flag[0]` does. */
-static void add_steps(Finder *f, int node, const Buffer *flags, StmtList *steps) {
+ */
+static void add_steps(Finder *f, int node, Rule rule, StmtList *steps) {
     int before = steps->count;
     StmtList writers = f->writers[node];
     for (int i = 0; i < writers.count; i++) {
@@ -160,24 +173,15 @@ static void add_steps(Finder *f, int node, const Buffer *flags, StmtList *steps)
         bool is_update = s->kind == STMT_SET || tx_is_op(s, OP_ASSIGN) || tx_is_op(s, OP_COPY);
         Sources sources = {0};
         if (is_update)
-            sources = sources_of(f, s, s->kind == STMT_SET ? s->value : s->value->args[1],
-                                 FOLLOW_PROGRESS);
+            sources =
+                sources_of(f, s, s->kind == STMT_SET ? s->value : s->value->args[1], rule.follow);
         if (has_node(&sources, node)) {
-            if (!flags || !has_read_of(&sources, flags)) VEC_PUSH(f->kernel->job, steps, s);
+            if (is_step(s, &sources, rule)) VEC_PUSH(f->kernel->job, steps, s);
         } else if (s->kind == STMT_LET || s->kind == STMT_DECLARE || s->parent == &f->loop->body) {
             steps->count = before; /* it starts afresh in each trip */
             return;
         }
     }
-}
-
-/* Whether every trip changes something that the expression depends on. */
-static bool advances(Finder *f, Stmt *s, Expr *e, Follow follow, const Buffer *flags) {
-    Sources sources = sources_of(f, s, e, follow);
-    if (f->loop->kind == STMT_FOR && has_node(&sources, f->loop->var->id)) return true;
-    StmtList steps = {0};
-    for (int i = 0; i < sources.nodes.count; i++) add_steps(f, sources.nodes.at[i], flags, &steps);
-    return steps.count > 0 && always_runs(f, &f->loop->body, steps);
 }
 
 static bool changes_memory(const Stmt *s) {
@@ -188,25 +192,53 @@ static bool changes_memory(const Stmt *s) {
     return addend->facts.min > 0 || addend->facts.max < 0;
 }
 
-static bool overwrites(Finder *f, const Access *read) {
+/* Whether every trip changes something that the expression depends on. */
+static bool advances(Finder *f, Stmt *s, Expr *e, Rule rule) {
+    Sources sources = sources_of(f, s, e, rule.follow);
+    if (f->loop->kind == STMT_FOR && has_node(&sources, f->loop->var->id)) return true;
+    StmtList steps = {0};
+    for (int i = 0; i < sources.nodes.count; i++) add_steps(f, sources.nodes.at[i], rule, &steps);
+    for (int i = 0; i < sources.stmts.count; i++) {
+        Stmt *draw = sources.stmts.at[i];
+        if (draw->kind == STMT_LET && tx_is_op(draw, OP_ATOMIC_ADD) && changes_memory(draw))
+            VEC_PUSH(f->kernel->job, &steps, draw);
+    }
+    return steps.count > 0 && always_runs(f, &f->loop->body, steps);
+}
+
+static bool address_advances(Finder *f, const Access *read, Rule rule) {
+    for (int d = 0; d < read->view->buffer->shape.rank; d++)
+        if (advances(f, read->stmt, read->view->start[d], rule)) return true;
+    return false;
+}
+
+/* The loop's own writes for which `meets(write, read)` holds. */
+static StmtList own_writes(Finder *f, const Access *read,
+                           bool (*meets)(Builder *, const View *, const View *)) {
     Builder b = tx_build_before(f->kernel, read->stmt);
     StmtList stmts = {0};
     for (const Access *write = f->writes.at; write != VEC_END(&f->writes); write++)
         if (write->view->buffer == read->view->buffer && tx_contains(f->loop, write->stmt) &&
             changes_memory(write->stmt) &&
-            (write->view == read->view || tx_covers(&b, write->view, read->view)))
+            (write->view == read->view || meets(&b, write->view, read->view)))
             VEC_PUSH(b.job, &stmts, write->stmt);
-    return stmts.count > 0 && always_runs(f, &f->loop->body, stmts);
+    return stmts;
 }
 
-static bool moves_on(Finder *f, const Access *read, Stmt *s, Expr *test) {
+static bool surely_moves_on(Finder *f, const Access *read, Stmt *s, Expr *test) {
     const Buffer *buffer = read->view->buffer;
     bool is_table = f->loop->kind == STMT_FOR && !buffer->is_written; /* as in T[k % 8] */
     Follow follow = is_table ? FOLLOW_DATA : FOLLOW_PROGRESS;
-    for (int d = 0; d < buffer->shape.rank; d++)
-        if (advances(f, read->stmt, read->view->start[d], follow, NULL)) return true;
-    return advances(f, s, test, follow, tx_is_float(buffer->dtype) ? NULL : buffer) ||
-           overwrites(f, read);
+    const Buffer *flags = tx_is_float(buffer->dtype) ? NULL : buffer;
+    StmtList writes = own_writes(f, read, tx_covers);
+    return address_advances(f, read, (Rule){follow, flags, true}) ||
+           advances(f, s, test, (Rule){follow, flags, false}) ||
+           (writes.count > 0 && always_runs(f, &f->loop->body, writes));
+}
+
+static bool may_move_on(Finder *f, const Access *read) {
+    return address_advances(f, read, (Rule){.follow = FOLLOW_DATA}) ||
+           own_writes(f, read, tx_may_overlap).count > 0;
 }
 
 /* Others */
@@ -238,10 +270,12 @@ static bool others_may_write(const Finder *f, const View *view) {
     if (view->buffer->space == SPACE_GLOBAL) return true;
     if (tx_find_under(f->loop, is_barrier)) return false;
     if (view->peer) return true;
-    for (const Access *write = f->writes.at; write != VEC_END(&f->writes); write++)
-        if (write->view->buffer == view->buffer && !tx_contains(f->loop, write->stmt) &&
-            (write->view->peer || run_beside(f, f->loop, write->stmt)))
+    for (const Access *write = f->writes.at; write != VEC_END(&f->writes); write++) {
+        if (write->view->buffer != view->buffer || tx_contains(f->loop, write->stmt)) continue;
+        if (write->view->peer || (tx_op_info(write->stmt->value->op)->effects & FX_ASYNC) ||
+            run_beside(f, f->loop, write->stmt))
             return true;
+    }
     return false;
 }
 
@@ -266,13 +300,31 @@ static void examine_test(Finder *f, Stmt *s, Expr *test) {
     bool polls = false;
     for (const Access *read = sources.reads.at; read != VEC_END(&sources.reads); read++) {
         Buffer *buffer = read->view->buffer;
-        buffer->is_volatile |=
-            f->loop->kind == STMT_WHILE && buffer->is_written && read->view->rank == 0;
-        if (!others_may_write(f, read->view) || moves_on(f, read, s, test)) continue;
-        VEC_PUSH(f->kernel->job, &f->polls, (Poll){f->loop, *read, test, false});
-        polls = true;
+        buffer->is_volatile |= f->loop->kind == STMT_WHILE && buffer->is_written &&
+                               read->view->rank == 0 && !tx_is_op(read->stmt, OP_ATOMIC_ADD);
+        if (!others_may_write(f, read->view) || surely_moves_on(f, read, s, test)) continue;
+        Poll poll = {f->loop, *read, test, .is_doubtful = may_move_on(f, read)};
+        VEC_PUSH(f->kernel->job, &f->polls, poll);
+        polls |= !poll.is_doubtful;
+        f->makes_progress |= poll.is_doubtful;
     }
-    f->makes_progress |= !polls && advances(f, s, test, FOLLOW_DATA, NULL);
+    f->makes_progress |= !polls && advances(f, s, test, (Rule){.follow = FOLLOW_DATA});
+}
+
+/* As when one branch waits for a flag in shared memory, and a later one is to raise it. */
+static void refuse_if_stuck(Finder *f, const Sources *exits) {
+    if (tx_find_under(f->loop, is_barrier)) return;
+    for (int i = 0; i < exits->stmts.count; i++) {
+        const Stmt *s = exits->stmts.at[i];
+        if (s->kind == STMT_SET || s->kind == STMT_EVAL || tx_is_op(s, OP_ASM) ||
+            tx_is_op(s, OP_ATOMIC_ADD))
+            return;
+    }
+    tx_error(f->kernel->job, f->loop->loc,
+             "nothing can change `%s` while this loop waits for it, since the threads of a scope "
+             "take their lines in order; put the writer in another role, or in the `else` of a "
+             "branch around the loop",
+             exits->reads.at[0].view->buffer->name);
 }
 
 static void examine_stmt(Finder *f, Stmt *s) {
@@ -305,6 +357,7 @@ static void examine_loop(Finder *f, Stmt *loop) {
     f->makes_progress = loop->kind == STMT_FOR;
     if (loop->kind == STMT_WHILE) examine_stmt(f, loop);
     for (int i = 0; i < exits.stmts.count; i++) examine_stmt(f, exits.stmts.at[i]);
+    if (f->polls.count == first && !f->makes_progress) refuse_if_stuck(f, &exits);
     for (int i = first; i < f->polls.count; i++) f->polls.at[i].is_endless = !f->makes_progress;
 }
 

@@ -7,7 +7,7 @@
  *   while k < Ends[row]: k += 1                      none: each trip changes the test
  *   while X[k] < v: k += 1                           none: each trip reads another element
  *
- * To take a read for a poll wrongly costs only time, so a doubt counts as one. */
+ * To take a read for a poll wrongly costs only time, so a doubtful one counts. */
 #ifndef TX_PASSES_POLLS_H
 #define TX_PASSES_POLLS_H
 
@@ -17,8 +17,9 @@
 typedef struct Poll {
     Stmt *loop;
     Access read;
-    Expr *test;      /* a comparison that the read feeds */
-    bool is_endless; /* the loop has no other way to end */
+    Expr *test;       /* a comparison that the read feeds */
+    bool is_doubtful; /* the loop may well move on, as one that probes a hash table does */
+    bool is_endless;  /* the loop has no other way to end */
 } Poll;
 
 typedef VEC(Poll) PollList;

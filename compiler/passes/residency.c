@@ -107,7 +107,8 @@ bool tx_needs_residency(Kernel *kernel, const Uniformity *u, PollList polls) {
                      tx_block_accesses(kernel->job, &kernel->body)};
     for (const Poll *poll = polls.at; poll != VEC_END(&polls); poll++) {
         const View *view = poll->read.view;
-        if (view->buffer->is_written && (poll->is_endless || only_waits(&survey, poll)) &&
+        if (view->buffer->is_written && !poll->is_doubtful &&
+            (poll->is_endless || only_waits(&survey, poll)) &&
             !reads_earlier_flags(&survey, view) && !takes_turns(&survey, poll))
             return true;
     }

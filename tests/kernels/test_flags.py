@@ -84,6 +84,7 @@ def test_a_meeting_that_cannot_be_resident_is_refused(device, wait):
         "while Flag[0] == 0: pass",
         "for i in range(10**9):\n        if Flag[0] != 0: break",
         "k: i32 = 0\n    while Flag[k % 4] == 0: k += 1",
+        "k: i32 = 0\n    while k < 4: k += Flag[k]",
         "seen: i32 = 0\n    while seen == 0: seen |= Flag[0]",
     ],
 )
@@ -106,6 +107,7 @@ def test(Flag: i32[4], X: f32[128], Y: f32[128]):
         "while X[k] < 5: k += 1",
         "while X[k] != k: k = X[k]",
         "for i in range(N):\n        if i >= X[0] or X[i % 8] == 3: break\n        k += 1",
+        "while atomic_add(Y[0], 1) < X[0]: k += 1",
         "hi: i32 = N\n    while k < hi:\n        mid = (k + hi) // 2\n"
         "        if X[mid] < 5: k = mid + 1\n        else: hi = mid",
     ],
@@ -120,7 +122,7 @@ def test(X: i32[N], Y: i32[128]):
     Y[thread_id()] = k
 """
     ptx = tirxc.emit(source, "ptx", arch="sm_90a")
-    assert "ld.global.nc" in ptx and not re.search(r"acquire|volatile|bar", ptx)
+    assert "ld.global.nc" in ptx and not re.search(r"acquire|volatile|fence", ptx)
 
 
 CHAINS = {
@@ -149,6 +151,40 @@ def test(X: i32[N], Y: i32[N]):
     y = np.zeros_like(x)
     device.run(device.compile(source).test, x, y)
     np.testing.assert_array_equal(y, np.cumsum(x))
+
+
+def test_probing_a_table_of_its_own_runs_on_a_grid_of_any_size(device):
+    source = """
+    @kernel
+    def test(Table: i32[N, 4]):
+        launch(grid=N, warps=1)
+        with one(thread):
+            for key in range(1, 4):
+                h: i32 = 3
+                while Table[cta_id(), h % 4] != 0:
+                    h += 1
+                Table[cta_id(), h % 4] = key
+    """
+    table = np.zeros((6000 if device.is_gpu else 160, 4), np.int32)
+    device.run(device.compile(source).test, table)
+    assert (table == [2, 3, 0, 1]).all()
+
+
+def test_a_wait_for_a_later_line_is_refused():
+    source = """
+@kernel
+def test(Y: i32[4]):
+    launch(warps=2)
+    flag = shared(i32[1])
+    flag[:] = 0
+    if warp_id() == 0:
+        while flag[0] == 0:
+            pass
+    if thread_id() == 32:
+        flag[0] = 1
+"""
+    with pytest.raises(tirxc.CompileError, match=r":8:.*nothing can change `flag`"):
+        tirxc.emit(source, "ptx", arch="sm_90a")
 
 
 def test_a_search_that_ends_early_runs_on_a_grid_of_any_size(device):
