@@ -1,5 +1,6 @@
 /* builtins_python.c: the builtins that Python has too, and the two other kinds of range. */
 #include "elaborate/builtins.h"
+#include "ir/index.h"
 
 enum { DEFAULT_STAGES = 2, MAX_STAGES = 64 };
 
@@ -64,6 +65,23 @@ static Value call_zip(Elaborator *el, const Value *arguments) {
     return tx_make_iterator(el, (Iterator){.kind = ITERATOR_ZIP, .source = arguments[0]});
 }
 
+static Value bound_of(Elaborator *el, Expr *index) {
+    return tx_compute(el, tx_expr_value(tx_index_clamped(&el->b, index)), NULL);
+}
+
+/* The distance between bounds of i32 may need more bits. */
+static void reverse_exactly(Elaborator *el, Range *range) {
+    Builder *b = &el->b;
+    Expr *start = tx_operand(el, range->start, DT_I32), *step = tx_operand(el, range->step, DT_I32);
+    Expr *span = tx_index_op(b, OP_SUB, tx_operand(el, range->stop, DT_I32), start);
+    Expr *count = tx_index_op(b, OP_MAXIMUM, tx_index_op(b, OP_CEIL_DIV, span, step), tx_i32(b, 0));
+    Expr *before = tx_index_op(b, OP_SUB, count, tx_i32(b, 1));
+    Expr *steps = before->type.dtype == DT_I32 ? tx_index_op(b, OP_MUL, before, step)
+                                               : tx_mul(b, before, tx_convert(b, DT_I64, step));
+    range->start = bound_of(el, tx_index_op(b, OP_ADD, start, steps));
+    range->stop = bound_of(el, tx_index_op(b, OP_SUB, start, step));
+}
+
 /* It stays the kind of loop that it was. */
 static Value reversed_range(Elaborator *el, const Range *forward) {
     Range *range = NEW(el->job, Range);
@@ -72,9 +90,13 @@ static Value reversed_range(Elaborator *el, const Range *forward) {
     Value count = tx_elementwise(el, OP_CEIL_DIV, 2, (Value[]){span, range->step});
     if (tx_is_typed(count) && count.expr->type.dtype != DT_I32 && count.expr->type.dtype != DT_I64)
         FAIL(el, "a range that is reversed needs signed bounds of 32 or 64 bits");
-    range->stop = tx_compute(el, tx_binary(el, OPERATOR_SUB, range->start, range->step), NULL);
-    Value whole_steps = tx_binary(el, OPERATOR_MUL, count, range->step);
-    range->start = tx_compute(el, tx_binary(el, OPERATOR_ADD, range->stop, whole_steps), NULL);
+    if (tx_is_typed(count) && count.expr->type.dtype == DT_I32 && !count.is_literal) {
+        reverse_exactly(el, range);
+    } else {
+        range->stop = tx_compute(el, tx_binary(el, OPERATOR_SUB, range->start, range->step), NULL);
+        Value whole_steps = tx_binary(el, OPERATOR_MUL, count, range->step);
+        range->start = tx_compute(el, tx_binary(el, OPERATOR_ADD, range->stop, whole_steps), NULL);
+    }
     range->step = tx_compute(el, tx_unary(el, OPERATOR_SUB, range->step), NULL);
     return (Value){VALUE_RANGE, .range = range};
 }

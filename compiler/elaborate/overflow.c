@@ -9,12 +9,14 @@
  * A value is used under a guard: what the launch knows of the branches around the use. Each use of
  * a name adds to the name's guard, and the names are then visited once, from the last. */
 #include "elaborate/elaborator.h"
+#include "elaborate/foresight.h"
 #include "ir/facts.h"
+#include "ir/index.h"
 #include "ir/print.h"
 #include "ir/view.h"
 #include "ir/walk.h"
 
-enum { MAX_GUARD_DEPTH = 64, MAX_DEPTH = 1024, MAX_CHECKS = 1024, MAX_TEXT = 200 };
+enum { MAX_DEPTH = 1024, MAX_CHECKS = 1024, MAX_TEXT = 200 };
 
 /* How a use takes a value. An equality, a division or a shift takes an unsigned one as bits. */
 typedef enum Taking { AS_BITS, AS_NUMBER } Taking;
@@ -41,8 +43,8 @@ typedef struct Written {
 
 typedef struct Checker {
     Builder b;
-    StmtList lets;        /* of what the launch knows, in order */
-    Expr **guards;        /* by variable: NULL, or when it is used */
+    Foresight foresight;
+    ExprList guards;      /* by variable: NULL, or when it is used */
     Expr **inlined;       /* by variable */
     VEC(Written) written; /* only what may be a suspect */
     VEC(Suspect) suspects;
@@ -50,34 +52,18 @@ typedef struct Checker {
 
 /* ---- Guards ---- */
 
-static bool is_known(const Expr *e) {
-    return e->lineage != LINEAGE_DEVICE;
-}
-
 static bool is_logic(const Expr *e) {
     return e->type.dtype == DT_BOOL && (e->op == OP_AND || e->op == OP_OR);
 }
 
+static Expr **guard_of(Checker *c, const Var *var) {
+    while (c->guards.count <= var->id) VEC_PUSH(c->b.job, &c->guards, NULL);
+    return &c->guards.at[var->id];
+}
+
 /* A guard that is dropped only makes a check apply more often. */
-static Expr *either(Checker *c, Expr *x, Expr *y) {
-    if (!x || tx_expr_equal(x, y)) return y;
-    Expr *guard = TX_OP(&c->b, OP_OR, x, y);
-    return guard->depth > MAX_GUARD_DEPTH ? tx_bool(&c->b, true) : guard;
-}
-
-/* Adds to the guard what the launch knows if `condition` is `truth`. */
-static Expr *given(Checker *c, Expr *guard, Expr *condition, bool truth, int depth) {
-    if (is_known(condition))
-        return tx_and(&c->b, guard, truth ? condition : tx_not(&c->b, condition));
-    Expr *e = condition->op == OP_VAR && condition->var->value ? condition->var->value : condition;
-    if (depth == 8) return guard;
-    if (e->op == OP_NOT) return given(c, guard, e->args[0], !truth, depth + 1);
-    if (e->op != (truth ? OP_AND : OP_OR)) return guard;
-    return given(c, given(c, guard, e->args[0], truth, depth + 1), e->args[1], truth, depth + 1);
-}
-
 static Use under(Checker *c, Use use, Expr *condition, bool truth) {
-    Expr *guard = given(c, use.guard, condition, truth, 0);
+    Expr *guard = tx_and(&c->b, use.guard, tx_foreseen_if(&c->foresight, condition, truth));
     if (guard->depth <= MAX_DEPTH / 2) use.guard = guard;
     return use;
 }
@@ -141,12 +127,16 @@ static OUT_OF_LINE void visit_view(Checker *c, Expr *e, const Use *use) {
 }
 
 static void visit(Checker *c, Expr *e, const Use *use) {
-    if (!e || e->lineage == LINEAGE_CONSTANT || tx_is_value(use->guard, false)) return;
+    if (!e || tx_is_value(use->guard, false)) return;
+    Expr *known = tx_foreseen(&c->foresight, e);
+    if (known) e = known;
     if (e->op == OP_VIEW) visit_view(c, e, use);
-    if (e->op == OP_VAR && is_known(e))
-        c->guards[e->var->id] = either(c, c->guards[e->var->id], use->guard);
+    if (e->op == OP_VAR && known) {
+        Expr **guard = guard_of(c, e->var);
+        *guard = *guard ? tx_foreseen_either(&c->foresight, *guard, use->guard) : use->guard;
+    }
     bool is_number = use->taking == AS_NUMBER;
-    if (is_known(e) && tx_may_wrap(e) && (is_number ? e->op != OP_CONVERT : is_on_dimensions(e)))
+    if (known && tx_may_wrap(e) && (is_number ? e->op != OP_CONVERT : is_on_dimensions(e)))
         suspect(c, e, false, use);
     if (is_number && may_divide_by_zero(e)) suspect(c, e, true, use);
     for (int i = e->count - 1; i >= 0; i--) {
@@ -158,29 +148,44 @@ static void visit(Checker *c, Expr *e, const Use *use) {
     }
 }
 
+static Expr *visit_block(Checker *c, const Block *block, Use use);
+
+static OUT_OF_LINE Expr *visit_branches(Checker *c, const Stmt *s, Use use) {
+    Use yes = under(c, use, s->value, true), no = under(c, use, s->value, false);
+    Fork fork = tx_begin_fork(&c->foresight, s->value);
+    Expr *after_yes = visit_block(c, &s->body, yes);
+    tx_fork_else(&c->foresight, &fork);
+    Expr *after_no = visit_block(c, &s->orelse, no);
+    tx_end_fork(&c->foresight, &fork);
+    if (after_yes == yes.guard && after_no == no.guard) return use.guard;
+    return tx_foreseen_either(&c->foresight, after_yes, after_no);
+}
+
+/* A loop or a scope. Its bounds are read once, and its condition every time. */
+static OUT_OF_LINE void visit_body(Checker *c, const Stmt *s, Use use) {
+    if (s->kind == STMT_FOR && s->step->facts.min > 0)
+        use = under(c, use, TX_OP(&c->b, OP_LT, s->start, s->value), true);
+    tx_forget_changes(&c->foresight, &s->body);
+    if (s->kind == STMT_WHILE) use = under(c, use, s->value, true);
+    visit_block(c, &s->body, use);
+    tx_forget_changes(&c->foresight, &s->body);
+}
+
 /* Returns when control may reach the block's end, where `use.guard` holds at its start. */
 static Expr *visit_block(Checker *c, const Block *block, Use use) {
     for (Stmt *s = block->first; s; s = s->next) {
         use.loc = s->loc;
         if (tx_is_jump(s)) return tx_bool(&c->b, false);
-        if (s->kind == STMT_LET && s->var->value && is_known(s->value)) {
-            VEC_PUSH(c->b.job, &c->lets, s);
-            continue;
-        }
+        bool is_name = s->kind == STMT_LET && s->var->value && s->value->lineage != LINEAGE_DEVICE;
         visit(c, s->start, &use);
-        visit(c, s->value, &use);
+        visit(c, is_name ? NULL : s->value, &use);
         visit(c, s->step, &use);
-        if (s->kind != STMT_IF) {
-            bool counts = s->kind == STMT_FOR && s->step->facts.min > 0;
-            visit_block(c, &s->body,
-                        counts ? under(c, use, TX_OP(&c->b, OP_LT, s->start, s->value), true)
-                               : use);
-            continue;
-        }
-        Use yes = under(c, use, s->value, true), no = under(c, use, s->value, false);
-        Expr *after_yes = visit_block(c, &s->body, yes), *after_no = visit_block(c, &s->orelse, no);
-        if (after_yes != yes.guard || after_no != no.guard)
-            use.guard = either(c, after_yes, after_no);
+        if (s->kind == STMT_LET || s->kind == STMT_SET)
+            tx_foresee_binding(&c->foresight, s);
+        else if (s->kind == STMT_IF)
+            use.guard = visit_branches(c, s, use);
+        else if (s->body.first)
+            visit_body(c, s, use);
     }
     return use.guard;
 }
@@ -235,12 +240,7 @@ static Expr *wide(Builder *b, Expr *e) {
 static Expr *is_exact(Builder *b, Expr *e) {
     Expr *x = e->args[0], *y = e->args[e->count - 1];
     DType dtype = e->type.dtype;
-    if (e->op == OP_CONVERT)
-        return TX_OP(
-            b, OP_EQ,
-            tx_convert(b, x->type.dtype,
-                       tx_op_k(b, OP_MAXIMUM, e, tx_is_signed(x->type.dtype) ? INT32_MIN : 0)),
-            x);
+    if (e->op == OP_CONVERT) return TX_OP(b, OP_EQ, wide(b, tx_index_of(b, x)), wide(b, e));
     if (e->op == OP_SHL) return TX_OP(b, OP_EQ, TX_OP(b, OP_SHR, e, y), x);
     if (tx_dtype_bytes(dtype) < 8)
         return TX_OP(b, OP_EQ, tx_op(b, e->op, e->count, (Expr *[]){wide(b, x), wide(b, y)}),
@@ -351,25 +351,24 @@ static void add_check(Checker *c, const Suspect *s) {
 }
 
 void tx_check_overflow(Kernel *kernel) {
-    Job *job = kernel->job;
     Checker c = {.b = tx_build_at_end(kernel, &kernel->body, kernel->loc),
-                 .guards = NEW_ARRAY(job, Expr *, kernel->var_count),
-                 .inlined = NEW_ARRAY(job, Expr *, kernel->var_count)};
+                 .foresight = tx_begin_foresight(kernel)};
     visit_block(&c, &kernel->body, (Use){.guard = tx_bool(&c.b, true)});
-    for (int i = c.lets.count - 1; i >= 0; i--) {
-        const Stmt *s = c.lets.at[i];
-        Expr *guard = c.guards[s->var->id];
-        if (guard) visit(&c, s->value, &(Use){guard, AS_BITS, s->loc, NULL});
+    const KnownName *names = c.foresight.names.at;
+    int count = c.foresight.names.count;
+    for (int i = count - 1; i >= 0; i--) {
+        Expr *guard = *guard_of(&c, names[i].var);
+        if (guard) visit(&c, names[i].var->value, &(Use){guard, AS_BITS, names[i].loc, NULL});
     }
     int in_body = c.suspects.count;
     visit_launch(&c);
     if (c.suspects.count == 0) return;
 
-    for (int i = 0; i < c.lets.count; i++) {
-        const Stmt *s = c.lets.at[i];
-        c.b.loc = s->loc;
-        c.inlined[s->var->id] = inlined(&c, s->value);
-        if (c.suspects.count > in_body) tx_visit(s->value, note_written, &c);
+    c.inlined = NEW_ARRAY(kernel->job, Expr *, kernel->var_count);
+    for (int i = 0; i < count; i++) {
+        c.b.loc = names[i].loc;
+        c.inlined[names[i].var->id] = inlined(&c, names[i].var->value);
+        if (c.suspects.count > in_body) tx_visit(names[i].var->value, note_written, &c);
     }
     for (int i = in_body; i < c.suspects.count; i++) find_source(&c, &c.suspects.at[i]);
     drop_implied(&c);
