@@ -15,11 +15,16 @@
 #include "ir/print.h"
 #include "ir/view.h"
 #include "ir/walk.h"
+#include "support/numbers.h"
 
 enum { MAX_DEPTH = 1024, MAX_CHECKS = 1024, MAX_TEXT = 200 };
 
-/* How a use takes a value. An equality, a division or a shift takes an unsigned one as bits. */
-typedef enum Taking { AS_BITS, AS_NUMBER } Taking;
+/* How a use takes a value. */
+typedef enum Taking {
+    AS_BITS,
+    AS_NUMBER,
+    AS_REMAINDER, /* a number that an assertion compares with 0, as in `a * b % 3 == 0` */
+} Taking;
 
 typedef struct Use {
     Expr *guard;
@@ -81,8 +86,9 @@ static bool may_divide_by_zero(const Expr *e) {
     return tx_divides_integers(e) && e->args[1]->facts.min <= 0 && e->args[1]->facts.max >= 0;
 }
 
-/* Whether the op takes an operand as a number, if its own result is taken so. */
-static bool passes_number_on(const Expr *e, int operand) {
+/* Whether the op takes an operand as a number, if its own result is taken so. Unsigned hashes are
+ * divided and compared for equality too. */
+static bool passes_number_on(const Expr *e, int operand, Taking taking) {
     bool is_signed = tx_is_signed(e->args[operand]->type.dtype);
     switch (e->op) {
     case OP_AND:
@@ -91,7 +97,9 @@ static bool passes_number_on(const Expr *e, int operand) {
     case OP_NOT: return e->type.dtype == DT_BOOL;
     case OP_BITCAST: return false;
     case OP_CONVERT: return e->type.dtype == DT_BOOL ? is_signed : !tx_may_wrap(e);
-    case OP_MOD: return operand == 1;
+    case OP_MOD:
+        return operand == 1 ||
+               (taking == AS_REMAINDER && !tx_is_pow2(tx_constant_or(e->args[1], 0)));
     case OP_EQ:
     case OP_NE: return is_signed || e->args[0]->type.dtype == DT_BOOL;
     case OP_SHR:
@@ -135,7 +143,7 @@ static void visit(Checker *c, Expr *e, const Use *use) {
         Expr **guard = guard_of(c, e->var);
         *guard = *guard ? tx_foreseen_either(&c->foresight, *guard, use->guard) : use->guard;
     }
-    bool is_number = use->taking == AS_NUMBER;
+    bool is_number = use->taking != AS_BITS;
     if (known && tx_may_wrap(e) && (is_number ? e->op != OP_CONVERT : is_on_dimensions(e)))
         suspect(c, e, false, use);
     if (is_number && may_divide_by_zero(e)) suspect(c, e, true, use);
@@ -143,7 +151,10 @@ static void visit(Checker *c, Expr *e, const Use *use) {
         Use inner = *use;
         if (e->op == OP_WHERE && i > 0) inner = under(c, inner, e->args[0], i == 1);
         if (is_logic(e) && i > 0) inner = under(c, inner, e->args[0], e->op == OP_AND);
-        if (is_number && !passes_number_on(e, i)) inner.taking = AS_BITS;
+        bool tests_zero = (e->op == OP_EQ || e->op == OP_NE) && tx_is_value(e->args[1], 0);
+        inner.taking = !is_number || !passes_number_on(e, i, use->taking) ? AS_BITS
+                       : use->message && tests_zero                       ? AS_REMAINDER
+                                                                          : AS_NUMBER;
         visit(c, e->args[i], &inner);
     }
 }

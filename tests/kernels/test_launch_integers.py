@@ -1,4 +1,4 @@
-"""An integer has one value at launch and in the kernel, and overflow that is not meant is refused."""
+"""An integer has one value at launch and in the kernel, and unmeant overflow is refused."""
 
 import operator
 import random
@@ -6,6 +6,7 @@ import textwrap
 
 import numpy as np
 import pytest
+
 import tirxc
 
 TYPES = {f"{kind}{bits}": (kind == "i", bits) for kind in "iu" for bits in (8, 16, 32, 64)}
@@ -230,6 +231,7 @@ def test_assertion_never_passes_by_wrapping(device, dtype):
         (f"n = a * b\nassert {least} <= n <= 100", (half, half)),
         (f"fits = a + b <= {most}\nassert fits", (most, 1)),
         (f"assert not a - b < {least}", (least, 1)),
+        ("assert a * b % 3 == 0" if least else f"assert a * b < {most}", (half, half)),
         ("assert b == 0 or max(a << b, 1) < 100", (half, TYPES[dtype][1] - 1)),
     ]
     y = np.zeros(4, np.int32)

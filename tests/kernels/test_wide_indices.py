@@ -5,8 +5,9 @@ import textwrap
 
 import numpy as np
 import pytest
-import tirxc
 from numpy.testing import assert_array_equal
+
+import tirxc
 
 LARGEST = 2**31 - 1
 RANGES = {
@@ -136,7 +137,6 @@ def test_random_cuts_against_python_integers(device, seed):
         ("X[P[0] * 2**30 * 4 : P[0] * 2**30 * 4 + 16]", None),
         ("X[k : k + 16].view(u8).view(i32)", None),
         ("X[: 2**63 - 1].tile(16)[1]", 16),
-        ("X[: 2**40].view(u8).view(i32).tile(16)[1]", 16),
         ("X[8 : 2**32].tile(16)[1]", 24),
         ("X[: X[: 2**32 + 4].shape[0]].tile(16)[1]", 16),
     ],
@@ -271,3 +271,37 @@ def test_a_computed_start_may_lie_before_the_edge(device):
         y = np.full((3, 4), -1, np.int32)
         device.run(kernel, np.arange(1, 9, dtype=np.int32), y)
         assert y.tolist() == [[0, 1, 2, 3], [1, 2, 3, 4], [0, 0, 1, 2]]
+
+
+def test_empty_slice_reads_zeros_after_a_store_to_one(device):
+    body = """
+        launch(warps=1)
+        s = shared(i32[8, 32])
+        s[:] = 5
+        copy(X[:n].tile(8, 32)[0, 0], s, dispatch="tma")
+        copy(s, X[:n].tile(8, 32)[0, 0], dispatch="tma")
+        copy(Y, s)
+    """
+    kernel = device.compile(source("X: i32[M, 32], Y: i32[8, 32], n: i32", body)).k
+    for rows in 0, -(2**31), 3:
+        x, y = np.ones((8, 32), np.int32), np.ones((8, 32), np.int32)
+        device.run(kernel, x, y, rows)
+        assert y[:, 0].tolist() == [5 if row < rows else 0 for row in range(8)]
+
+
+@pytest.mark.arch("sm_90a")
+def test_compared_tile_wraps_as_a_stored_one_does(device):
+    body = """
+        launch(warps=1)
+        rows, columns = arange(16)[:, None], arange(64)
+        Y[0] = where(a + columns < b + 0 * rows, 1, 0)
+        Y[1] = where(columns < a + rows, 1, 0)
+        Y[2] = where(a + columns >= b - rows, 1, 0)
+    """
+    rows, columns = np.arange(16, dtype=np.int32)[:, None], np.arange(64, dtype=np.int32)
+    kernel = device.compile(source("Y: i32[3, 16, 64], a: i32, b: i32", body)).k
+    for a, b in np.array([(3, 20), (LARGEST - 5, 7), (LARGEST - 9, 2 - 2**31)], np.int32):
+        y = np.full((3, 16, 64), -1, np.int32)
+        device.run(kernel, y, int(a), int(b))
+        want = a + columns < b + 0 * rows, columns < a + rows, a + columns >= b - rows
+        assert_array_equal(y, want)

@@ -221,6 +221,8 @@ static const char *add_tensor_dim(Planner *p, int along) {
         add_sliding_dims(p, along, limit, sliding, stride_bytes);
         return NULL;
     }
+    /* In place of an empty map of a written tensor, the runtime gives one that stores reach. */
+    if (!p->is_store && p->tensor->buffer->is_written) require(p, OP_LT, origin, limit);
     Expr *skipped = tx_convert(b, DT_I64, origin);
     Expr *size = tx_op_k(b, OP_MAXIMUM, tx_sub(b, tx_convert(b, DT_I64, limit), skipped), 0);
     TensorMap *map = &p->plan->map;

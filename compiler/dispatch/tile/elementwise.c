@@ -9,13 +9,14 @@
 #include "dispatch/tile/registers.h"
 #include "dispatch/tile/tile.h"
 #include "ir/access.h"
+#include "ir/facts.h"
 #include "ir/tiles.h"
 #include "support/numbers.h"
 
 enum {
     MAX_OPERANDS = 3,
     DIVISION_LANES = 8,       /* share one test for the slow path: see backend/division.c */
-    MAX_INDEX_STEP = 1 << 20, /* larger steps between elements are hashes, which do wrap */
+    MAX_INDEX_STEP = 1 << 20, /* keeps the steps, and their sums, far inside i32 */
 };
 
 typedef struct Threshold {
@@ -78,6 +79,10 @@ static Expr *split_index(Evaluator *ev, Expr *e, const Register *r, int64_t fact
     int64_t k;
     if (!tx_is_tile(e)) return e;
     if (factor > MAX_INDEX_STEP || factor < -MAX_INDEX_STEP) return NULL;
+    /* A sum that may wrap is computed whole, which pays only for the few rows that a thread has. */
+    Shape shape = e->type.shape;
+    if (tx_may_wrap(e) && (e->op == OP_ADD || e->op == OP_SUB || e->op == OP_MUL))
+        return shape.extent[shape.rank - 1] == 1 ? evaluate(ev, e, r) : NULL;
     if (e->op == OP_ARANGE && arange_dim(ev, e) >= 0) {
         *step += factor * r->coordinate[arange_dim(ev, e)];
         return ev->share.coordinate[arange_dim(ev, e)];
