@@ -69,6 +69,12 @@ def test_total(device):
     assert_close(y, np.full(4, x.astype(float).sum()), atol=1e-3)
 
 
+def test_running_sums(device):
+    x, y = randn((70, 64)), poisoned((70, 64))
+    run_sample(device, "running_sums", x, y)
+    assert_close(y, x.astype(float).cumsum(axis=0), atol=1e-4)
+
+
 def test_normalize(device):
     x, y = randn((3, 256)), poisoned((3, 256))
     run_sample(device, "normalize", x, y)
