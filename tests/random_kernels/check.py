@@ -95,7 +95,7 @@ def check(program, plan, announce=lambda step: None):
         trials = [(args, results(model, args)) for args in map(program.arguments, range(TRIALS))]
 
         for arch in plan.simulated(program.seed):
-            announce(f"printed for {arch}")
+            announce(f"printing it for {arch}")
             forms = {
                 "sequential": (program.source, True),
                 "scheduled": (program.source, False),

@@ -15,6 +15,9 @@ FEATURES = [
     "fill",
     "narrow_sums",
     "floats",
+    "divergence",
+    "ragged_loops",
+    "returns",
 ]
 
 

@@ -1,8 +1,7 @@
 """Per-thread code whose threads exchange values, in branches and loops on which they differ.
 
-Each array has an element for each thread. A line may read any element, and writes through a
-permutation of the threads. `Place.common` holds the values that may shift such a permutation,
-since the threads that run the line agree on them.
+A line may read any element of an array, and writes at an index that differs in every thread. Some
+indices are affine, so that the compiler can tell when a thread meets only itself, and some are not.
 """
 
 import contextlib
@@ -14,7 +13,8 @@ from ..writer import CTAS, between
 
 @dataclass(frozen=True)
 class Place:
-    common: tuple = ()
+    common: tuple = ()  # small values on which the threads that run a line agree
+    distinct: tuple = ("spot",)  # indices that no two threads share
     own: tuple = ("t", "w0", "w1")  # values that differ among the threads
     depth: int = 0
     loops: int = 0
@@ -40,18 +40,20 @@ class Divergence:
         self.k, self.size = k, k.threads
         self.raggedness = {"ragged_loops": 0.6}.get(feature, 0.1 * ("ragged_loops" in k.features))
         self.calling = {"returns": 0.8}.get(feature, 0.05 * ("returns" in k.features))
-        size = self.size
-        k.tensor("Y", "i32", (CTAS, 2, size), between(0, 999))
+        size, length = self.size, 2 * self.size + 16
+        k.tensor("Y", "i32", (CTAS, 2, length), between(0, 999))
+        k.tensor("Z", "i32", (CTAS, 4, length), between(0, 0))
         k.tensor("Order", "i32", (size,), lambda numbers, shape: numbers.permutation(size))
         k.line("t = thread_id()")
         self.narrow = k.pick("u8", "i16", "i64")  # threads share a word, or take two each
-        k.line(f"sa, sb = shared(i32[{size}]), shared(i32[2, {size}])")
-        k.line(f"sc = shared({self.narrow}[{size}])")
+        k.line(f"sa, sb = shared(i32[{length}]), shared(i32[2, {length}])")
+        k.line(f"sc = shared({self.narrow}[{length}])")
         k.line("copy(sa, Y[cta_id(), 0] + 1000)")
         k.line("copy(sb, Y[cta_id()] + 2000)")
         k.line(f"copy(sc, {self.narrow}(Y[cta_id(), 1]))")
         k.line("w0: i32 = t")
         k.line("w1: i32 = 1")
+        k.line("spot: i32 = t")
         k.line("mine = local(i32[2])")
         k.line("mine[0], mine[1] = 3 * t, 1")
         in_shared = [
@@ -62,16 +64,15 @@ class Divergence:
         # With few arrays, most lines depend on the one before.
         arrays = k.pick(in_shared, in_tensor, in_shared + in_tensor)
         self.arrays = k.random.sample(arrays, k.pick(1, 2, 2))
+        self.affinity = k.pick(0.1, 0.5, 0.9)
         self.budget = 0
 
     def choices(self):
-        return {self.region: 6, self.tile_step: 1, self.one_thread_step: 0.5}
+        return {self.region: 6, self.tile_step: 1, self.one_thread_step: 0.5, self.move: 1}
 
     def finish(self):
         k = self.k
-        k.record("i32", (self.size,), "sa")
-        k.record("i32", (2, self.size), "sb")
-        k.record("i32", (self.size,), "i32(sc)")
+        k.line("Z[cta_id(), :2], Z[cta_id(), 2], Z[cta_id(), 3] = sb, sa, i32(sc)")
         k.record("i32", (), "w0 + 7 * mine[0]")
         k.record("i32", (), "w1 + 7 * mine[1]")
         if self is k.parts[-1] and k.chance(self.calling / 2):  # threads leave the kernel itself
@@ -83,8 +84,15 @@ class Divergence:
     def common(self, at):
         return self.k.pick(*at.common * 2, self.k.scalar(), self.k.pick("1", "5", "33"))
 
+    def affine(self, at):
+        k = self.k
+        base = k.pick("t", "t", "t", "t", "2 * t", f"{self.size} - t", *at.distinct)
+        return base + k.pick("", "", "", " + 1", " + x", *(f" + {name}" for name in at.common))
+
     def permutation(self, at):
         k = self.k
+        if not at.in_each_warp and k.chance(self.affinity):
+            return self.affine(at)
         t, size = ("lane_id()", 32) if at.in_each_warp else ("t", self.size)
         shifted = f"({k.pick('', '', '5 * ', '-')}{t} + {self.common(at)} * {k.pick(1, 32, 37)})"
         flipped = f"({t} ^ {k.pick(1, 16, 32 if size % 64 == 0 else 31)})"
@@ -151,6 +159,16 @@ class Divergence:
         name = self.k.pick("w0", "w0", "w1", "w1", f"mine[{self.k.pick(*at.own)} % 2]")
         self.k.line(f"{name} = 5 * {name} + ({self.value(at)})")
 
+    def step_aside(self, at):
+        """Whichever threads do this, their spots stay apart."""
+        self.k.line(f"spot = (spot + {self.size}) % {2 * self.size}")
+
+    def write_alone(self, at):
+        k = self.k
+        array, index = k.pick(*self.arrays), f"{k.pick(*at.own, self.common(at))} % {self.size}"
+        with k.block(f"if t == {self.common(at)} * 9 % {self.size}:"):
+            k.line(f"{array.form.format(index)} = {array.converted(self.value(at))}")
+
     def name_value(self, at):
         name = self.k.bind("got", self.value(at))
         self.statements(replace(at, own=(*at.own, name, name)), 2)
@@ -209,9 +227,12 @@ class Divergence:
         elif k.chance(0.08):
             with k.block(f"for {i} in unroll(2):"):
                 self.statements(counted, 2)
-        elif is_ragged and k.chance(0.4):
-            strided = f"t, {self.size * 2 + 40}, {self.size}"
-            with k.block(f"for {i} in range({k.pick(strided, f'{trips}, 0, -1', f'{trips}, 3')}):"):
+        elif is_ragged and k.chance(0.25):
+            step = k.pick(self.size, self.size, self.size // 2 + 1)
+            with k.block(f"for {i} in range(t, {2 * self.size - 7}, {step}):"):
+                self.statements(replace(inner, distinct=(*at.distinct, *[i] * 4)), 3)
+        elif is_ragged and k.chance(0.25):
+            with k.block(f"for {i} in range({trips}, {k.pick('0, -1', '3')}):"):
                 self.statements(replace(inner, own=(*at.own, i)), 3)
         else:
             bounds = k.pick(trips, trips, f"1, 2 * ({trips}), 2")
@@ -227,14 +248,15 @@ class Divergence:
         k = self.k
         name = k.fresh("step")
         with k.block(f"def {name}():"):
-            k.line("nonlocal w0, w1")
+            k.line("nonlocal w0, w1, spot")
             self.leave_early(replace(at, depth=at.depth + 1, loops=0, may_return=True))
         k.line(f"{name}()")
 
     def statements(self, at, most):
         for _ in range(self.k.random.randint(1, most)):
             self.budget -= 1
-            choices = {self.write: 5, self.read: 2, self.write_all: 0.5}
+            choices = {self.write: 5, self.read: 2, self.write_all: 0.5, self.step_aside: 0.3}
+            choices[self.write_alone] = 0 if at.in_each_warp else 0.5
             if at.loops or at.may_return:
                 choices[self.jump] = 2
             if self.budget > 0 and at.depth < 4:
@@ -245,14 +267,22 @@ class Divergence:
     def region(self):
         k = self.k
         self.budget, in_each_warp = k.random.randint(3, 8), k.chance(0.12)
-        start = k.weighted({self.branch: 3, self.loop: 1, self.call: 4 * self.calling})
+        start = k.weighted(
+            {self.branch: 3, self.loop: 1.5, self.name_value: 0.7, self.call: 4 * self.calling}
+        )
         with k.block("with each(warp):") if in_each_warp else contextlib.nullcontext():
             start(Place(in_each_warp=in_each_warp))
 
     def tile_step(self):
         """The same array as a tile, whose elements other threads hold."""
         form = self.k.pick(*self.arrays).form
-        self.k.line(f"{form.format('1:')} += {form.format(f':{self.size - 1}')}")
+        first = self.k.pick(0, 1, self.size)
+        target, source = form.format(f"{first}:{first + self.size}"), form.format(f":{self.size}")
+        self.k.line(f"{target} += {source}")
+
+    def move(self):
+        """The same index then names another thread's element."""
+        self.k.line(f"spot = (spot + {self.k.pick(1, 32, 45)}) % {self.size}")
 
     def one_thread_step(self):
         k = self.k
