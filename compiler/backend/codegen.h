@@ -130,6 +130,9 @@ void tx_release_local(Codegen *g, const Buffer *buffer); /* nothing accesses it 
 Value tx_read_words(Codegen *g, const Buffer *buffer, int64_t offset, Type type);
 void tx_write_words(Codegen *g, const Buffer *buffer, int64_t offset, Value v);
 
+/* assert.c */
+void tx_generate_assert(Codegen *g, const Expr *e);
+
 /* intrinsics.c and asm.c */
 Value tx_generate_intrinsic(Codegen *g, const Expr *e);
 Value tx_generate_asm(Codegen *g, const Expr *e);

@@ -92,6 +92,7 @@ static Value compute(Codegen *g, const Expr *e) {
     case OP_READ: return tx_generate_read(g, e);
     case OP_WRITE: tx_generate_write(g, e); return (Value){0};
     case OP_FETCH_ADD: return tx_generate_fetch_add(g, e, true);
+    case OP_ASSERT: tx_generate_assert(g, e); return (Value){0};
     case OP_INTRINSIC: return tx_generate_intrinsic(g, e);
     case OP_ASM:
     case OP_ASM_UPDATE: return tx_generate_asm(g, e);

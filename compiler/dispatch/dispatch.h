@@ -34,4 +34,8 @@ const Path *tx_find_path(const Site *site);
 /* The same, but fails with each path tried and the rule that it broke. */
 const Path *tx_select_path(const Site *site);
 
+/* Emits what makes the simulator fault if the element is outside its edges. */
+void tx_note_element(Builder *b, const View *element);
+void tx_check_edges(Kernel *kernel); /* before anything is lowered */
+
 #endif

@@ -1,5 +1,5 @@
-/* note_indices.c: tells the simulator the edges that each access to an element, a stage or a
- * barrier must keep. An address alone cannot: X[0, N] is at the address of X[1, 0].
+/* note_indices.c: tells the simulator the edges that each access to an element or a barrier
+ * must keep. An address alone cannot: X[0, N] is at the address of X[1, 0].
  *
  *   before: y = X[i, j]
  *   after:  asm("// tirx.index $0, $1, $2;", i, 0, M); the same for j; y = X[i, j]
@@ -18,34 +18,28 @@ static void note_edges(Builder *b, const View *view, int dim) {
     Expr *args[] = {tx_string(b, "// tirx.index $0, $1, $2;"), tx_index_clamped(b, index),
                     tx_index_clamped(b, low), tx_index_clamped(b, high)};
     tx_emit(b, tx_typed_op(b, OP_ASM, tx_scalar_type(DT_VOID), TX_COUNT(args), args));
-    b->before = b->before->prev; /* an index that is itself read from a tensor is noted first */
 }
 
-static bool is_indexed(const View *view, int dim) {
-    for (int i = 0; i < view->rank; i++)
-        if (view->along[i] == dim) return false;
-    return true;
+void tx_note_element(Builder *b, const View *element) {
+    for (int dim = 0; dim < element->buffer->shape.rank; dim++)
+        if (element->buffer->space == SPACE_GLOBAL || element->low[dim] || element->high[dim])
+            note_edges(b, element, dim);
 }
 
-/* A tile of a tensor may pass its edges. The stage of any other buffer may not, but one of unknown
- * range, as a ring's cursor is, gets no note: that would change how LLVM arranges the main loop. */
-static bool needs_note(const View *view, int dim) {
-    Space space = view->buffer->space;
-    bool is_on_chip = space == SPACE_SHARED || space == SPACE_TMEM || space == SPACE_MBARRIER;
-    if (view->rank == 0 && (space == SPACE_GLOBAL || space == SPACE_SHARED)) return true;
-    return is_on_chip && is_indexed(view, dim) && view->start[dim]->facts.min > INT32_MIN;
-}
-
-static bool note_element(void *builder, Expr *e) {
-    if (e->op == OP_VIEW)
-        for (int dim = e->view->buffer->shape.rank; dim-- > 0;)
-            if (needs_note(e->view, dim)) note_edges(builder, e->view, dim);
+/* An index that is itself an element is noted first. */
+static bool note_elements(void *context, Expr *e) {
+    Builder *b = context;
+    if (e->op == OP_VIEW && e->view->rank == 0) {
+        Stmt *previous = b->before->prev;
+        tx_note_element(b, e->view);
+        b->before = previous ? previous->next : b->block->first;
+    }
     return e->op != OP_ADDRESS && !e->is_stable;
 }
 
 void tx_note_indices(Kernel *kernel) {
     TX_EACH_STMT (s, &kernel->body) {
         Builder b = tx_build_before(kernel, s);
-        tx_visit_stmt(s, note_element, &b);
+        tx_visit_stmt(s, note_elements, &b);
     }
 }

@@ -123,7 +123,7 @@ bool tx_view_equal(const View *a, const View *b) {
             return false;
     for (int d = 0; d < a->rank; d++)
         if (a->along[d] != b->along[d] || !tx_expr_equal(a->extent[d], b->extent[d])) return false;
-    return tx_expr_equal(a->peer, b->peer);
+    return a->is_clipped == b->is_clipped && tx_expr_equal(a->peer, b->peer);
 }
 
 bool tx_expr_equal(const Expr *a, const Expr *b) {

@@ -151,9 +151,12 @@ typedef struct View {
     DType dtype;
     Expr *peer; /* the cluster rank whose copy of the buffer is meant; NULL for this CTA's */
 
-    /* By dimension of the buffer. A tensor has no elements outside [low, high): tiles read zeros
-     * and write nothing there. NULL stands for the buffer's own edge. */
+    /* By dimension of the buffer. There are no elements outside [low, high): tiles read zeros and
+     * write nothing there. NULL stands for the buffer's own edge. On the chip, from the pass
+     * find-edges on, it stands for an edge that the view surely does not cross. */
     Expr *start[TX_MAX_RANK], *low[TX_MAX_RANK], *high[TX_MAX_RANK];
+    /* On the chip: the op honours those edges. Otherwise lowering checks that none is crossed. */
+    bool is_clipped;
 
     /* By dimension of the view. */
     int rank;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/affine.h"
 #include "ir/fusion.h"
 #include "ir/index.h"
 #include "ir/print.h"
@@ -311,17 +312,35 @@ static bool print_as_tile(Printer *p, const Cut *cuts, int count) {
     return true;
 }
 
+/* The view with only the edges that source must spell: a buffer's own go without saying. A slice
+ * may not be empty, so one that is becomes a slice beyond the buffer. */
+static View with_spelled_edges(Builder *b, const View *view) {
+    View spelled = *view;
+    bool is_tensor_element = view->rank == 0 && view->buffer->space == SPACE_GLOBAL;
+    for (int d = 0; d < view->buffer->shape.rank; d++) {
+        Expr **low = &spelled.low[d], **high = &spelled.high[d];
+        Expr *size = tx_view_buffer_extent(b, view, d);
+        if (is_tensor_element || tx_is_value(*low, 0)) *low = NULL;
+        if (is_tensor_element || tx_expr_equal(*high, size)) *high = NULL;
+        if (!*low && !*high) continue;
+        if (tx_difference(*high ? *high : size, *low ? *low : tx_i32(b, 0)).max > 0) continue;
+        *low = size;
+        *high = tx_index_op(b, OP_ADD, size, tx_i32(b, 1));
+    }
+    return spelled;
+}
+
 /* Prints the slice that makes the view's edges, if it has any, and gives the cuts within that. */
 static void print_edges(Printer *p, const View *view, Cut *cuts) {
     Builder *b = &p->b;
     int rank = view->buffer->shape.rank;
     int edged = 0;
-    for (int d = 0; d < rank && view->rank > 0; d++)
+    for (int d = 0; d < rank; d++)
         if (view->low[d] || view->high[d]) edged = d + 1;
     for (int d = 0; d < rank; d++) {
         int dim = tx_view_dim_along(view, d);
-        Expr *low = d < edged ? view->low[d] : NULL;
-        Expr *high = d < edged ? view->high[d] : NULL;
+        Expr *low = view->low[d];
+        Expr *high = view->high[d];
         cuts[d] = (Cut){view->start[d], dim < 0 ? NULL : view->extent[dim], false};
         cuts[d].is_whole = !low && !high && tx_is_value(view->start[d], 0) &&
                            tx_expr_equal(cuts[d].extent, tx_view_buffer_extent(b, view, d));
@@ -360,7 +379,8 @@ static void print_view(Printer *p, const View *view, bool with_subscript) {
     }
     if (view->dtype != buffer->dtype) PUT(p, ".view(%s)", tx_dtype_name(view->dtype));
     Cut cuts[TX_MAX_RANK];
-    print_edges(p, view, cuts);
+    View spelled = with_spelled_edges(&p->b, view);
+    print_edges(p, &spelled, cuts);
     if (!print_as_tile(p, cuts, buffer->shape.rank)) print_cuts(p, cuts, buffer->shape.rank);
     print_order(p, view);
     if (with_subscript && p->text.data[p->text.size - 1] != ']') PUT(p, "[:]");

@@ -84,38 +84,50 @@ static void keep_edges(Builder *b, View *view, int dim, Expr *start, Expr *exten
     }
 }
 
-static void check_inside(Builder *b, const View *view, int dim, Expr *start, int64_t extent) {
-    int64_t size = view->extent[dim]->integer;
-    if (extent <= size && start->facts.max >= 0 && start->facts.min + extent <= size) return;
-    if (start->op != OP_CONST)
-        FAIL(b, "this index is always outside the %lld elements of `%s` along its axis %d",
-             (long long)size, view->buffer->name, dim);
-    FAIL(b, "elements %lld to %lld are outside the %lld of `%s` along its axis %d%s",
-         (long long)start->integer, (long long)(start->integer + extent - 1), (long long)size,
-         view->buffer->name, dim, start->integer < 0 ? "; negative indices do not wrap" : "");
+/* A dimension that None added has one element. An index other than 0 leaves no element at all. */
+static void slice_added(Builder *b, View *view, int dim, Expr *start, Expr *extent) {
+    if (!tx_is_value(extent, 1) || start->facts.min > 0 || start->facts.max < 0)
+        FAIL(b, "this index is outside the one element that None gave `%s` along its axis %d",
+             view->buffer->name, dim);
+    if (tx_is_value(start, 0)) return;
+    Expr *high = view->high[0] ? view->high[0] : tx_view_buffer_extent(b, view, 0);
+    view->high[0] =
+        TX_OP(b, OP_WHERE, tx_op_k(b, OP_EQ, start, 0), high, tx_int(b, high->type.dtype, 0));
 }
 
 void tx_view_slice(Builder *b, View *view, int dim, Expr *start, Expr *extent) {
     TX_ASSERT(b->job, dim >= 0 && dim < view->rank);
     start = kept(b, view, as_index(b, start));
     extent = as_index(b, extent);
-    bool is_tensor = view->buffer->space == SPACE_GLOBAL && view->along[dim] >= 0;
     if (extent->op == OP_CONST && extent->integer < 1)
         FAIL(b, "this slice of `%s` is empty", view->buffer->name);
-    if (!is_tensor && extent->op != OP_CONST)
-        FAIL(b, "a slice of `%s` needs a compile-time length, as in [i : i + 64]",
-             view->buffer->name);
-    if (is_tensor)
-        keep_edges(b, view, dim, start, extent);
-    else
-        check_inside(b, view, dim, start, extent->integer);
     int along = view->along[dim];
+    if (along < 0) {
+        slice_added(b, view, dim, start, extent);
+        return;
+    }
+    keep_edges(b, view, dim, start, extent);
     /* On the chip, a sum that wraps lands outside the buffer, or outside the edges just kept. */
-    if (is_tensor)
-        view->start[along] = tx_index_op(b, OP_ADD, view->start[along], start);
-    else if (along >= 0)
-        view->start[along] = tx_add(b, view->start[along], tx_index_clamped(b, start));
+    view->start[along] = view->buffer->space == SPACE_GLOBAL
+                             ? tx_index_op(b, OP_ADD, view->start[along], start)
+                             : tx_add(b, view->start[along], start);
     view->extent[dim] = extent;
+}
+
+/* A tile may pass an edge, but an element may not. */
+static void check_element(Builder *b, const View *view) {
+    for (int d = 0; d < view->buffer->shape.rank; d++) {
+        Facts index = view->start[d]->facts;
+        Expr *high = view->high[d] ? view->high[d] : tx_view_buffer_extent(b, view, d);
+        long long first = view->low[d] ? view->low[d]->facts.min : 0,
+                  size = high->facts.max - first;
+        if (index.max >= first && index.min < first + size) continue;
+        if (index.min != index.max)
+            FAIL(b, "this index is always outside the %lld elements of `%s` along its axis %d",
+                 size, view->buffer->name, d);
+        FAIL(b, "element %lld is outside the %lld of `%s` along its axis %d", index.min - first,
+             size, view->buffer->name, d);
+    }
 }
 
 void tx_view_index(Builder *b, View *view, int dim, Expr *index) {
@@ -125,6 +137,7 @@ void tx_view_index(Builder *b, View *view, int dim, Expr *index) {
         view->along[d] = view->along[d + 1];
         view->extent[d] = view->extent[d + 1];
     }
+    if (view->rank == 0 && view->buffer->space != SPACE_GLOBAL) check_element(b, view);
 }
 
 void tx_view_insert(Builder *b, View *view, int dim) {
@@ -146,11 +159,6 @@ void tx_view_transpose(Builder *b, View *view) {
     }
 }
 
-static _Noreturn void fail_too_long(Builder *b, const View *view) {
-    FAIL(b, "as %s, this row of `%s` passes the limit of 2^31 - 1 elements",
-         tx_dtype_name(view->dtype), view->buffer->name);
-}
-
 void tx_view_recast(Builder *b, View *view, DType dtype) {
     const Buffer *buffer = view->buffer;
     DType from = view->dtype;
@@ -161,7 +169,9 @@ void tx_view_recast(Builder *b, View *view, DType dtype) {
 
     int last = buffer->shape.rank - 1;
     int64_t row_bytes = (int64_t)buffer->shape.extent[last] * tx_dtype_bytes(buffer->dtype);
-    if (row_bytes / tx_dtype_bytes(dtype) > INT32_MAX) fail_too_long(b, view);
+    if (row_bytes / tx_dtype_bytes(dtype) > INT32_MAX)
+        FAIL(b, "as %s, this row of `%s` passes the limit of 2^31 - 1 elements",
+             tx_dtype_name(dtype), buffer->name);
     if (view->rank == 0 || view->along[view->rank - 1] != last)
         FAIL(b, ".view(%s) rescales the last axis, which must be the last of `%s` too",
              tx_dtype_name(dtype), buffer->name);
@@ -178,7 +188,6 @@ void tx_view_recast(Builder *b, View *view, DType dtype) {
     Expr **indices[] = {extent, &view->start[last], &view->low[last], &view->high[last]};
     for (int i = 0; i < TX_COUNT(indices); i++)
         *indices[i] = rescaled_index(b, view, last, *indices[i], from);
-    if ((*extent)->op == OP_CONST && (*extent)->type.dtype != DT_I32) fail_too_long(b, view);
 }
 
 void tx_view_peer(Builder *b, View *view, Expr *rank) {
@@ -198,15 +207,22 @@ View tx_view_in_stack(const View *view, Buffer *stack, Expr *index) {
     int rank = view->buffer->shape.rank;
     if (stack->shape.rank == rank) return moved;
     moved.start[0] = index;
-    for (int d = 0; d < rank; d++) moved.start[d + 1] = view->start[d];
+    moved.low[0] = moved.high[0] = NULL;
+    for (int d = 0; d < rank; d++) {
+        moved.start[d + 1] = view->start[d];
+        moved.low[d + 1] = view->low[d];
+        moved.high[d + 1] = view->high[d];
+    }
     for (int d = 0; d < view->rank; d++) moved.along[d] += view->along[d] >= 0;
     return moved;
 }
 
 Shape tx_view_shape(const View *view) {
     Shape shape = {.rank = view->rank};
-    for (int d = 0; d < view->rank; d++)
-        shape.extent[d] = (int32_t)tx_constant_or(view->extent[d], TX_DYNAMIC);
+    for (int d = 0; d < view->rank; d++) {
+        int64_t extent = tx_constant_or(view->extent[d], TX_DYNAMIC);
+        shape.extent[d] = extent > INT32_MAX ? TX_DYNAMIC : (int32_t)extent;
+    }
     return shape;
 }
 
@@ -232,7 +248,20 @@ bool tx_view_is_whole(const View *view) {
         }
         if (!tx_is_value(view->start[d], 0) || extent != size) return false;
     }
-    return !view->peer;
+    return !view->peer && !tx_view_has_edges(view);
+}
+
+bool tx_view_has_edges(const View *view) {
+    for (int d = 0; d < view->buffer->shape.rank; d++)
+        if (view->low[d] || view->high[d]) return true;
+    return false;
+}
+
+Expr *tx_without_edges(Builder *b, const Expr *e) {
+    View view = *e->view;
+    for (int d = 0; d < TX_MAX_RANK; d++) view.low[d] = view.high[d] = NULL;
+    view.is_clipped = false;
+    return tx_view_expr(b, &view);
 }
 
 bool tx_view_buffer_layout(const View *view, Layout *layout) {
@@ -259,7 +288,7 @@ Expr *tx_iters_expr(Builder *b, const IterList *iters, Expr *coordinate, Axis ax
 
 bool tx_view_place(Builder *b, const View *view, Placement *placement) {
     Layout whole;
-    if (!tx_view_buffer_layout(view, &whole)) return false;
+    if (view->is_clipped || !tx_view_buffer_layout(view, &whole)) return false;
     Layout *layout = &placement->layout;
     *layout = whole;
     layout->offset = (Place){0};

@@ -10,7 +10,7 @@ View tx_whole_view(Builder *b, Buffer *buffer);
 Expr *tx_whole(Builder *b, Buffer *buffer); /* the same, as an expression */
 
 void tx_view_index(Builder *b, View *view, int dim, Expr *index); /* drops the dimension */
-/* A tensor's slice keeps the edges of the view that it is cut from. */
+/* A slice keeps the edges of the view that it is cut from. */
 void tx_view_slice(Builder *b, View *view, int dim, Expr *start, Expr *extent);
 void tx_view_insert(Builder *b, View *view, int dim); /* [None] */
 void tx_view_transpose(Builder *b, View *view);       /* swaps the last two dimensions */
@@ -24,7 +24,9 @@ Shape tx_view_shape(const View *view);
 int64_t tx_view_bytes(const View *view); /* its extents are constants */
 /* The view's dimension that runs along the buffer's `dim`, or -1 if that is indexed. */
 int tx_view_dim_along(const View *view, int dim);
-bool tx_view_is_whole(const View *view); /* every element, in any order */
+bool tx_view_is_whole(const View *view);           /* every element, in any order */
+bool tx_view_has_edges(const View *view);          /* any `low` or `high` */
+Expr *tx_without_edges(Builder *b, const Expr *e); /* for a VIEW that is known to be inside */
 /* The buffer's extent and, for a tensor, its stride (i64), in elements of the view's type. */
 Expr *tx_view_buffer_extent(Builder *b, const View *view, int dim);
 Expr *tx_view_buffer_stride(Builder *b, const View *view, int dim);
@@ -37,7 +39,7 @@ typedef struct Placement {
 
 /* The buffer's layout, in elements of the view's type. Fails if it cannot be recast. */
 bool tx_view_buffer_layout(const View *view, Layout *layout);
-/* Fails where the view cuts across the layout's iters. Emits nothing. */
+/* Fails where the view cuts across the layout's iters, or is clipped. Emits nothing. */
 bool tx_view_place(Builder *b, const View *view, Placement *placement);
 /* What a run-time coordinate adds on one axis. */
 Expr *tx_iters_expr(Builder *b, const IterList *iters, Expr *coordinate, Axis axis);

@@ -1,5 +1,5 @@
 /* distribute_tiles.c: turns buffers that are laid out over a cluster into each CTA's own part, and
- * the ops on them into each CTA's share. Runs first; leaves no layout with a cluster axis.
+ * the ops on them into each CTA's share. Leaves no layout with a cluster axis.
  *
  *   before: a = shared(f16[256, 64], layout=TileLayout(S[(2, 128, 64) : (1 @ cbx, 64, 1)]))
  *           copy(a, A.tile(256, 64)[i, k])
@@ -91,7 +91,7 @@ static Cuts spanned(const Distributor *d, Builder *b, const View *view) {
     for (int axis = 0; axis < CLUSTER_AXES; axis++) {
         int along = d->cuts[view->buffer->id].dim[axis];
         int dim = along == UNCUT ? -1 : tx_view_dim_along(view, along);
-        if (dim >= 0 &&
+        if (dim >= 0 && !view->low[along] && !view->high[along] &&
             view->extent[dim]->integer ==
                 tx_view_buffer_extent(b, view, along)->integer * d->kernel->cluster[axis])
             result.dim[axis] = view->rank - 1 - dim;
@@ -105,6 +105,9 @@ static Expr *enter_block(Builder *b, View *view, int along) {
     int64_t block = tx_view_buffer_extent(b, view, along)->integer;
     Expr *position = tx_index_div(b, view->start[along], block);
     view->start[along] = tx_index_mod(b, view->start[along], block);
+    Expr *corner = tx_op_k(b, OP_MUL, position, block);
+    if (view->low[along]) view->low[along] = tx_sub(b, view->low[along], corner);
+    if (view->high[along]) view->high[along] = tx_sub(b, view->high[along], corner);
     if (view->start[along]->facts.max + (dim < 0 ? 1 : view->extent[dim]->integer) > block)
         FAIL(b, "a view of `%s` must lie in one CTA's block of %d, or cover all the blocks",
              view->buffer->name, (int)block);

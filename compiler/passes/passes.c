@@ -30,8 +30,9 @@ static void finish_source(Kernel *kernel) {
 
 static const Pass passes[] = {
     {"elaborate", tx_mark_tensor_uses},
-    {"distribute", tx_distribute_tiles},
     {"place-roles", tx_place_roles}, /* early: layouts depend on each scope's size */
+    {"find-edges", tx_find_edges},   /* once: no later pass makes a view that is outside */
+    {"distribute", tx_distribute_tiles},
     {"stage", tx_stage_operands},
     {"order-flags", tx_order_flags},
     {"check-scopes", tx_check_scopes}, /* after staging, which narrows per-thread tile ops */

@@ -20,6 +20,7 @@ void tx_run_passes(Kernel *kernel, const PassOptions *options);
 void tx_distribute_tiles(Kernel *kernel);
 void tx_place_roles(Kernel *kernel);
 void tx_order_flags(Kernel *kernel);
+void tx_find_edges(Kernel *kernel);
 void tx_check_scopes(Kernel *kernel);
 void tx_check_atomics(Kernel *kernel);
 void tx_replicate_buffers(Kernel *kernel);

@@ -48,6 +48,8 @@ static Expr *select_copy(void *context, Builder *b, Expr *e) {
     } else {
         Expr *first = tx_op_k(b, OP_MUL, replica.instance, view.buffer->shape.extent[0]);
         view.start[0] = tx_add(b, first, view.start[0]);
+        if (view.low[0]) view.low[0] = tx_add(b, first, view.low[0]);
+        if (view.high[0]) view.high[0] = tx_add(b, first, view.high[0]);
         view.buffer = replica.copies;
     }
     return tx_view_expr(b, &view);

@@ -23,7 +23,7 @@ static bool is_overwritten(Scan *scan) {
     for (int i = 0; i < scan->written.count; i++) {
         const View *view = scan->written.at[i];
         if (tx_view_is_whole(view)) return true;
-        bool is_new = view->rank > 0 && !view->peer;
+        bool is_new = view->rank > 0 && !view->peer && !view->is_clipped;
         for (int j = 0; j < i && is_new; j++)
             is_new = !tx_may_overlap(&scan->b, scan->written.at[j], view);
         if (is_new) bytes += tx_view_bytes(view);

@@ -48,7 +48,7 @@ static Expr *coordinate_in_view(void *context, Builder *b, Expr *e) {
 static Stmt *definition_of(const Inliner *in, const View *view) {
     const Buffer *buffer = view->buffer;
     bool is_known = buffer->id < in->buffer_count && view->dtype == buffer->dtype;
-    return is_known ? in->definitions[buffer->id] : NULL;
+    return is_known && !tx_view_has_edges(view) ? in->definitions[buffer->id] : NULL;
 }
 
 /* The result broadcasts to the shape of `e`, and may be smaller. */

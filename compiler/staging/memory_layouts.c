@@ -97,7 +97,8 @@ static bool suits_uses(Kernel *kernel, const Uses *uses) {
     for (const Access *a = uses->accesses.at; a != VEC_END(&uses->accesses); a++) {
         Builder b = tx_build_before(kernel, a->stmt);
         Placement placement;
-        if (!tx_view_place(&b, a->view, &placement) || !is_served(kernel, a->stmt)) return false;
+        bool is_placed = a->view->is_clipped || tx_view_place(&b, a->view, &placement);
+        if (!is_placed || !is_served(kernel, a->stmt)) return false;
     }
     return true;
 }

@@ -5,8 +5,9 @@
  *           with one(thread): Y[i] = sums_shared[j]
  *
  * That serves a fragment's elements, its uses in a narrower scope, and slices that start at a
- * run-time place or cut across its layout; likewise for TMEM. The copy is made where the whole
- * declaring scope passes, outside loops where it can be, and is copied back if it was written. */
+ * run-time place, cut across its layout or pass its edge; likewise for TMEM. The copy is made where
+ * the whole declaring scope passes, outside loops where it can be, and is copied back if it was
+ * written. */
 #include "staging/steps.h"
 
 /* A copy that stays valid throughout `anchor`. */
@@ -146,7 +147,7 @@ static bool shadow_all(Kernel *kernel, ViewTest needs_shadow) {
 }
 
 static bool is_unreachable(const Shadower *sh, Stmt *s, const View *view) {
-    if (view->rank == 0 || tx_is_per_thread(s)) return true;
+    if (view->rank == 0 || view->is_clipped || tx_is_per_thread(s)) return true;
     if (view->buffer->space == SPACE_TMEM) return false;
     for (int d = 0; d < view->buffer->shape.rank; d++)
         if (!tx_is_constant(view->start[d], NULL)) return true;
@@ -168,6 +169,7 @@ static void widen_element_writes(Kernel *kernel) {
             tx_level_of(sh.uniformity, s->value) > needed)
             continue;
         Builder b = tx_build_before(kernel, s);
+        tx_note_element(&b, view);
         Expr *whole = tx_whole(&b, view->buffer), *is_it = NULL;
         for (int d = 0; d < whole->type.shape.rank; d++) {
             Expr *matches =

@@ -28,8 +28,9 @@ typedef struct Stager {
 
 static Expr *stage_write(Stager *st, Expr *dst, Expr *value, Expr *fill, Expr *dispatch);
 
+/* Only a copy clips, so a tile that passes a local array's edge counts as memory. */
 static bool is_in_registers(const Stager *st, const Expr *e) {
-    return tx_is_view_in(e, st->registers);
+    return tx_is_view_in(e, st->registers) && !e->view->is_clipped;
 }
 
 /* A new tile of `type` in registers, with the value in it. */
@@ -88,7 +89,8 @@ static bool is_direct_copy(Stager *st, const Expr *dst, const Expr *src, const E
 /* Emits what must come first, and returns the op that writes `dst`. */
 static Expr *stage_write(Stager *st, Expr *dst, Expr *value, Expr *fill, Expr *dispatch) {
     Builder *b = &st->b;
-    if (!tx_is_view_in(value, SPACE_GLOBAL)) fill = NULL; /* only a tensor has edges */
+    if (!tx_is_view_in(value, SPACE_GLOBAL) && !(value->op == OP_VIEW && value->view->is_clipped))
+        fill = NULL; /* it meets no edge */
     if (is_direct_copy(st, dst, value, dispatch))
         return TX_OP(b, OP_COPY, dst, value, fill, dispatch);
     if (is_in_registers(st, dst) && !dispatch) {
@@ -138,7 +140,7 @@ static Expr *stage_operand(Stager *st, const Site *site, int index) {
     Builder *b = &st->b;
     Expr *operand = site->op->args[index];
     Space space = operand_space(st, site, index);
-    if (tx_is_view_in(operand, space) && !operand->view->peer &&
+    if (tx_is_view_in(operand, space) && !operand->view->peer && !operand->view->is_clipped &&
         !tx_may_overlap(b, operand->view, site->op->args[GEMM_ACC]->view))
         return operand;
     if (space == SPACE_FRAGMENT)
@@ -215,6 +217,7 @@ void tx_stage_operands(Kernel *kernel) {
     tx_place_accumulators(kernel);
     tx_split_fills(kernel);
     tx_unroll_slices(kernel);
+    tx_branch_at_edges(kernel);
     tx_shadow_unreachable(kernel);
     StmtList stmts = tx_list_stmts(kernel->job, &kernel->body);
     for (int i = 0; i < stmts.count; i++)

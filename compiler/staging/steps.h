@@ -12,6 +12,7 @@ void tx_place_accumulators(Kernel *kernel);
 void tx_find_local_tiles(Kernel *kernel);
 void tx_split_fills(Kernel *kernel);
 void tx_unroll_slices(Kernel *kernel);
+void tx_branch_at_edges(Kernel *kernel);
 void tx_shadow_unreachable(Kernel *kernel);
 void tx_chunk_tmem_work(Kernel *kernel);
 

@@ -267,8 +267,8 @@ def test_an_element_past_an_edge_is_an_error_even_inside_the_memory(
         run_body(simulator, f"Y[:] = {access}", x, outside)
 
 
-@pytest.mark.parametrize("access", ["s[k] = 2", "s[0, 0, k + 6] = 2", "full[k].arrive()"])
-def test_a_stage_or_barrier_past_the_last_is_an_error_even_inside_the_memory(simulator, access):
+@pytest.mark.parametrize("access", ["s[k, 0, 0] = 2", "s[0, 0, k + 6] = 2", "full[k].arrive()"])
+def test_an_element_or_barrier_past_the_last_is_an_error_even_inside_the_memory(simulator, access):
     body = f"""
         s, full = shared(f32[2, 4, 8]), mbarrier(2, count=128)
         behind, more = shared(f32[16, 32]), mbarrier(2, count=128)

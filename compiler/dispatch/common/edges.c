@@ -1,4 +1,4 @@
-/* edges.c: where a tile meets the edges of its tensor. */
+/* edges.c: where a tile meets the edges of its buffer. */
 #include "dispatch/common/edges.h"
 
 #include "ir/affine.h"
@@ -33,9 +33,9 @@ static void add_edge(Builder *b, const View *view, int along, Side side, Expr *e
 
 ExprList tx_edges(Builder *b, const View *view, int along, Side side) {
     ExprList edges = {0};
-    if (view->buffer->space != SPACE_GLOBAL) return edges;
     Expr *own = side == SIDE_LOW ? tx_i32(b, 0) : tx_view_buffer_extent(b, view, along);
     Expr *sliced = side == SIDE_LOW ? view->low[along] : view->high[along];
+    if (view->buffer->space != SPACE_GLOBAL && !(view->is_clipped && sliced)) return edges;
     add_edge(b, view, along, side, own, &edges);
     if (sliced) add_edge(b, view, along, side, sliced, &edges);
     return edges;

@@ -1,4 +1,4 @@
-/* edges.h: where a tile meets the edges of its tensor. A view of anything else has no edges. */
+/* edges.h: where a tile meets the edges of its buffer. On the chip, only a clipped view has any. */
 #ifndef TX_DISPATCH_COMMON_EDGES_H
 #define TX_DISPATCH_COMMON_EDGES_H
 

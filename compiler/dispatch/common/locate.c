@@ -39,7 +39,9 @@ static bool keeps_vectors_whole(Builder *b, const View *view, int along, int wid
                (!is_store || !view->high[along] ||
                 tx_edges_divide(b, view, along, SIDE_HIGH, width));
     Layout layout;
-    return tx_view_buffer_layout(view, &layout) && layout_run(&layout, along) % width == 0;
+    return tx_view_buffer_layout(view, &layout) && layout_run(&layout, along) % width == 0 &&
+           tx_edges_divide(b, view, along, SIDE_LOW, width) &&
+           tx_edges_divide(b, view, along, SIDE_HIGH, width);
 }
 
 int tx_vector_width(Builder *b, const View *view, bool is_store) {

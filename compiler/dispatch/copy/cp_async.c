@@ -54,6 +54,7 @@ static void emit_copies(Builder *outer, const Sweep *sweep, const View *dst, con
     tx_take_vector(b->job, &spread.held, dim, width);
     Locator to = tx_locator(b, dst, &spread), from = tx_locator(b, src, &spread);
     Window window = checks_edges ? tx_window(b, src, spread.first) : tx_open_window(b);
+    Window room = checks_edges ? tx_window(b, dst, spread.first) : tx_open_window(b);
     /* Only whole vectors may bypass L1. */
     const char *name =
         tx_format(b->job, "cp.async.%s.shared.global.%d%s", bytes == TX_VECTOR_BYTES ? "cg" : "ca",
@@ -64,7 +65,7 @@ static void emit_copies(Builder *outer, const Sweep *sweep, const View *dst, con
         const Register *step = &vectors.at[i];
         Expr *exists = tx_step_exists(b, dst, &spread, step);
         if (tx_is_value(exists, false)) continue;
-        Builder then = tx_build_if(b, exists);
+        Builder then = tx_build_if(b, tx_and(b, exists, tx_in_window(b, &room, step, dim, width)));
         Expr *args[3];
         args[0] = tx_shared_address(&then, dst, tx_locate(&then, &to, step));
         args[1] = tx_add(b, tx_buffer_expr(b, src->buffer),

@@ -92,6 +92,7 @@ static const char *make_plan(const Site *site, bool is_store, Plan *plan) {
         return is_store ? "it copies only from a fragment to shared memory"
                         : "it copies only from shared memory to a fragment";
     if (plan->memory->peer) return "it cannot reach another CTA";
+    if (plan->memory->is_clipped) return "it cannot clip a tile at the edge of shared memory";
     if (site->scope.threads % TX_WARP_THREADS != 0) return "it needs a scope of whole warps";
 
     Builder b = tx_build_at_end(site->kernel, &site->kernel->body, site->loc);
