@@ -175,10 +175,9 @@ static Bytes emit_module(Compilation *c, ArchList arches) {
 }
 
 static Bytes emit_source(Compilation *c, const Entry *entries, int count) {
-    Text text = {.job = &c->job};
-    for (int i = 0; i < count; i++)
-        tx_append(&text, "%s%s", i ? "\n\n" : "", tx_print_kernel(entries[i].kernel));
-    return text_bytes(tx_text(&text));
+    Kernel **kernels = NEW_ARRAY(&c->job, Kernel *, count);
+    for (int i = 0; i < count; i++) kernels[i] = entries[i].kernel;
+    return text_bytes(tx_print_kernels(&c->job, kernels, count));
 }
 
 static Bytes emit_form(Compilation *c, Arch arch) {

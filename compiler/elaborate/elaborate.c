@@ -66,7 +66,7 @@ static void attempt_kernel(void *context) {
     const KernelAttempt *a = context;
     Kernel *kernel = tx_elaborate_kernel(a->el, a->function);
     tx_drop_unreachable(kernel);
-    if (a->el->failures == 0) tx_check_overflow(kernel);
+    if (a->el->failures == 0 && !a->el->options->skips_bodies) tx_check_overflow(kernel);
     tx_check_least_size(kernel);
     VEC_PUSH(a->el->job, &a->el->program.kernels, kernel);
 }

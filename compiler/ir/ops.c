@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "ir/walk.h"
 #include "support/text.h"
 
 static const OpInfo infos[OP_COUNT] = {
@@ -60,6 +61,22 @@ static const char *operand_fault(char kind, const Expr *x) {
     }
 }
 
+static bool find_parameter(void *context, Expr *e) {
+    const Var **found = context;
+    if (e->op == OP_VAR && e->var->kind == VAR_PARAMETER) *found = e->var;
+    return !*found;
+}
+
+static const char *extent_advice(Job *job, const Expr *tile, int dim) {
+    const Var *parameter = NULL;
+    if (tile->op == OP_VIEW) tx_visit(tile->view->extent[dim], find_parameter, &parameter);
+    if (!parameter) return "cut it with .tile(...) or a slice such as [i : i + 64]";
+    return tx_format(job,
+                     "`%s` is a run-time parameter, and a compile-time one goes after `*`, as in "
+                     "`*, %s=64`",
+                     parameter->name, parameter->name);
+}
+
 static void check_operands(Builder *b, const Expr *e) {
     for (int i = 0; i < e->count; i++) {
         const Expr *x = e->args[i];
@@ -77,10 +94,8 @@ static void check_operands(Builder *b, const Expr *e) {
                                       : type_of(b, x));
         for (int d = 0; d < x->type.shape.rank; d++)
             if (x->type.shape.extent[d] == TX_DYNAMIC)
-                FAIL(b,
-                     "a tile op needs compile-time extents, but this operand is %s: "
-                     "cut it with .tile(...) or a slice such as [i : i + 64]",
-                     type_of(b, x));
+                FAIL(b, "a tile op needs compile-time extents, but this operand is %s: %s",
+                     type_of(b, x), extent_advice(b->job, x, d));
     }
 }
 

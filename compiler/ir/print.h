@@ -5,7 +5,7 @@
 
 #include "ir/ir.h"
 
-const char *tx_print_kernel(Kernel *kernel);
+const char *tx_print_kernels(Job *job, Kernel *const *kernels, int count); /* as one file */
 /* For diagnostics. */
 const char *tx_print_expr(Kernel *kernel, Expr *e);
 

@@ -1,4 +1,4 @@
-/* print_kernel.c: statements and kernels as source text, with names made unique. */
+/* print_kernel.c: statements and kernels as source text. */
 #include <ctype.h>
 #include <string.h>
 
@@ -8,86 +8,12 @@
 #include "ir/printer.h"
 #include "ir/scope.h"
 #include "ir/view.h"
+#include "ir/walk.h"
 #include "layout/named.h"
 
 #define PUT(p, ...) tx_append(&(p)->text, __VA_ARGS__)
 
-enum { LINE_WIDTH = 100, NAME_BUCKETS = 1024 };
-
-typedef struct Name {
-    const char *text;
-    bool is_taken;
-    int last_suffix;
-    struct Name *next;
-} Name;
-
-typedef struct Names {
-    Name *buckets[NAME_BUCKETS];
-    VEC(Name *) in_scope;
-} Names;
-
-static Name *find_name(Printer *p, const char *text) {
-    unsigned hash = 0;
-    for (const char *c = text; *c; c++) hash = hash * 31 + (unsigned char)*c;
-    Name **link = &p->names->buckets[hash % NAME_BUCKETS];
-    while (*link && strcmp((*link)->text, text) != 0) link = &(*link)->next;
-    if (!*link) {
-        *link = NEW(p->b.job, Name);
-        **link = (Name){.text = text, .last_suffix = 1};
-    }
-    return *link;
-}
-
-/* A printed name must not hide a builtin that the printed kernel may call. */
-static void reserve_builtins(Printer *p) {
-    static const char *const others[] = {
-        "TileLayout", "ComposeLayout", "arch",     "each",   "full",
-        "inf",        "launch",        "nan",      "one",    "pipelined",
-        "range",      "role",          "sm_count", "thread", "warp",
-        "warpgroup",  "workspace",     "region",   "_",      "resident_clusters"};
-    for (int i = 0; i < TX_COUNT(others); i++) find_name(p, others[i])->is_taken = true;
-    for (Op op = OP_ARANGE; op < OP_COUNT; op++) {
-        const OpInfo *info = tx_op_info(op);
-        if (info->form == FORM_CALL || info->form == FORM_SPECIAL)
-            find_name(p, info->spelling)->is_taken = true;
-    }
-    for (DType dtype = DT_BOOL; dtype < DT_COUNT; dtype++)
-        find_name(p, tx_dtype_name(dtype))->is_taken = true;
-    for (Space space = SPACE_SHARED; space <= SPACE_NAMED_BARRIER; space++)
-        find_name(p, tx_space_name(space))->is_taken = true;
-    for (int i = 0; tx_named_layout_at(i); i++)
-        find_name(p, tx_named_layout_at(i)->name)->is_taken = true;
-}
-
-static const char *unique_name(Printer *p, const char *hint) {
-    char *stem = tx_format(p->b.job, "%s", hint);
-    for (char *c = stem; *c; c++)
-        if (!isalnum((unsigned char)*c) && (unsigned char)*c < 0x80) *c = '_';
-    Name *first = find_name(p, stem);
-    Name *name = first;
-    const char *format = isdigit((unsigned char)stem[strlen(stem) - 1]) ? "%s_%d" : "%s%d";
-    while (name->is_taken)
-        name = find_name(p, tx_format(p->b.job, format, stem, ++first->last_suffix));
-    name->is_taken = true;
-    VEC_PUSH(p->b.job, &p->names->in_scope, name);
-    return name->text;
-}
-
-static const char *name_var(Printer *p, const Var *var) {
-    return p->var_names.at[var->id] = unique_name(p, var->name);
-}
-
-static const char *name_buffer(Printer *p, const Buffer *buffer) {
-    return p->buffer_names.at[buffer->id] = unique_name(p, buffer->name);
-}
-
-static void release_names(Printer *p, int keep) {
-    while (p->names->in_scope.count > keep) {
-        Name *name = p->names->in_scope.at[--p->names->in_scope.count];
-        name->is_taken = false;
-        name->last_suffix = 1;
-    }
-}
+enum { LINE_WIDTH = 100 };
 
 static size_t begin_line(Printer *p) {
     size_t start = p->text.size;
@@ -135,6 +61,17 @@ static bool is_whole_buffer(Printer *p, const View *view, Buffer *buffer) {
     return tx_view_equal(view, &whole);
 }
 
+static bool find_buffer(void *context, Expr *e) {
+    const Buffer **wanted = context;
+    if (e->op == OP_VIEW && e->view->buffer == *wanted) *wanted = NULL;
+    return *wanted != NULL;
+}
+
+static bool reads(Expr *e, const Buffer *buffer) {
+    tx_visit(e, find_buffer, &buffer);
+    return !buffer;
+}
+
 /* The value of the statement after a DECLARE, if the two read as `x = value` or `x = full(...)`. */
 static Expr *initial_value(Printer *p, const Stmt *s) {
     if (s->buffer->space != SPACE_FRAGMENT || prints_layout(s->buffer) || !s->next ||
@@ -143,6 +80,7 @@ static Expr *initial_value(Printer *p, const Stmt *s) {
     Expr *const *args = s->next->value->args;
     bool fits = !tx_is_tile(args[1]) ||
                 (args[1]->op != OP_VIEW && tx_type_equal(args[0]->type, args[1]->type));
+    fits = fits && !reads(args[1], s->buffer);
     return fits && is_whole_buffer(p, args[0]->view, s->buffer) ? args[1] : NULL;
 }
 
@@ -152,7 +90,7 @@ static const Stmt *print_declaration(Printer *p, const Stmt *s, const Stmt *end)
     const Buffer *buffer = s->buffer;
     const char *space = tx_space_name(buffer->space);
     const char *type = tx_type_text(job, tx_tile_type(buffer->dtype, buffer->shape));
-    PUT(p, "%s = ", name_buffer(p, buffer));
+    PUT(p, "%s = ", tx_name_buffer(p, buffer));
     if (buffer->space == SPACE_MBARRIER || buffer->space == SPACE_NAMED_BARRIER) {
         PUT(p, "%s(%d, %s=%d)", space, buffer->shape.extent[0],
             buffer->space == SPACE_MBARRIER ? "count" : "threads", buffer->arrivals);
@@ -180,7 +118,10 @@ static bool print_update(Printer *p, Expr *target, Expr *value) {
     bool updates = tx_op_info(value->op)->form == FORM_INFIX && value->type.dtype != DT_BOOL &&
                    tx_expr_equal(value->args[0], target);
     if (!updates || tx_could_fuse(value, 1)) return false;
+    size_t start = p->text.size;
     tx_print_value(p, target);
+    const char *printed = tx_text(&p->text) + start;
+    if (strchr(printed, '.') && printed[strlen(printed) - 1] != ']') PUT(p, "[:]"); /* as in t.T */
     PUT(p, " %s= ", tx_op_info(value->op)->spelling);
     tx_print_adapting(p, value->args[1]);
     return true;
@@ -188,7 +129,7 @@ static bool print_update(Printer *p, Expr *target, Expr *value) {
 
 static void print_binding(Printer *p, const Stmt *s) {
     if (s->kind == STMT_SET && print_update(p, tx_ref(&p->b, s->var), s->value)) return;
-    PUT(p, "%s", s->kind == STMT_SET ? p->var_names.at[s->var->id] : name_var(p, s->var));
+    PUT(p, "%s", s->kind == STMT_SET ? p->var_names.at[s->var->id] : tx_name_var(p, s->var));
     bool is_mutable = s->var->kind == VAR_MUTABLE;
     if (s->kind == STMT_LET && is_mutable) PUT(p, ": %s", tx_type_text(p->b.job, s->var->type));
     PUT(p, " = ");
@@ -197,7 +138,7 @@ static void print_binding(Printer *p, const Stmt *s) {
 
 static void print_for(Printer *p, const Stmt *s) {
     bool has_step = !tx_is_value(s->step, 1);
-    PUT(p, "for %s in %s(", name_var(p, s->var), s->stages ? "pipelined" : "range");
+    PUT(p, "for %s in %s(", tx_name_var(p, s->var), s->stages ? "pipelined" : "range");
     if (has_step || !tx_is_value(s->start, 0)) {
         tx_print_value(p, s->start);
         PUT(p, ", ");
@@ -226,7 +167,7 @@ static const Stmt *print_with(Printer *p, const Stmt *s) {
             PUT(p, ")");
         } else {
             PUT(p, "%s(%s)", s->kind == STMT_EACH ? "each" : "one", tx_level_name(s->level));
-            if (s->kind == STMT_EACH) PUT(p, " as %s", name_var(p, s->var));
+            if (s->kind == STMT_EACH) PUT(p, " as %s", tx_name_var(p, s->var));
         }
         const Stmt *inner = only_statement(&s->body);
         if (!inner || (inner->kind != STMT_EACH && inner->kind != STMT_ONE)) break;
@@ -259,7 +200,7 @@ static void print_if(Printer *p, const Stmt *s) {
 /* Returns the last statement that it covered, which is before `end`. */
 static const Stmt *print_statement(Printer *p, const Stmt *s, const Stmt *end) {
     if (s->kind == STMT_ROLE) PUT(p, "\n");
-    int outer_names = p->names->in_scope.count;
+    int outer_names = tx_count_names(p);
     size_t line = s->kind == STMT_IF ? 0 : begin_line(p);
     const Block *body = NULL;
     switch (s->kind) {
@@ -290,7 +231,7 @@ static const Stmt *print_statement(Printer *p, const Stmt *s, const Stmt *end) {
     end_line(p, line);
     if (body) {
         print_block(p, body);
-        release_names(p, outer_names);
+        tx_release_names(p, outer_names);
     }
     return s;
 }
@@ -318,7 +259,7 @@ static void print_statements(Printer *p, const Stmt *s, const Stmt *end) {
 }
 
 static void print_block(Printer *p, const Block *block) {
-    int outer_names = p->names->in_scope.count;
+    int outer_names = tx_count_names(p);
     p->indent++;
     if (!block->first && block->owner) {
         begin_line(p);
@@ -326,7 +267,7 @@ static void print_block(Printer *p, const Block *block) {
     }
     print_statements(p, block->first, NULL);
     p->indent--;
-    release_names(p, outer_names);
+    tx_release_names(p, outer_names);
 }
 
 static void print_tensor_type(Printer *p, const Buffer *tensor) {
@@ -340,17 +281,14 @@ static void print_tensor_type(Printer *p, const Buffer *tensor) {
 
 static void print_workspace(Printer *p, const Buffer *tensor) {
     size_t line = begin_line(p);
-    PUT(p, "%s = workspace(", name_buffer(p, tensor));
+    PUT(p, "%s = workspace(", tx_name_buffer(p, tensor));
     print_tensor_type(p, tensor);
     if (tensor->contents != CONTENTS_UNDEFINED) PUT(p, ", zeroed=True");
     PUT(p, tensor->contents == CONTENTS_RESTORED ? ", restored=True)" : ")");
     end_line(p, line);
 }
 
-/* Callers know parameters and dimensions by name, so those stay as they are. */
 static void print_signature(Printer *p, const Kernel *kernel) {
-    for (int i = 0; i < kernel->dimensions.count; i++)
-        find_name(p, kernel->dimensions.at[i]->name)->is_taken = true;
     PUT(p, "@kernel\n");
     size_t line = begin_line(p);
     PUT(p, "def %s(", kernel->name);
@@ -358,7 +296,6 @@ static void print_signature(Printer *p, const Kernel *kernel) {
         const Buffer *tensor = kernel->parameters.at[i].tensor;
         const Var *scalar = kernel->parameters.at[i].scalar;
         const char *name = tensor ? tensor->name : scalar->name;
-        find_name(p, name)->is_taken = true;
         PUT(p, "%s%s: ", i ? ", " : "", name);
         if (tensor)
             print_tensor_type(p, tensor);
@@ -407,21 +344,61 @@ static void print_checks(Printer *p, const Kernel *kernel) {
     }
 }
 
-const char *tx_print_kernel(Kernel *kernel) {
-    Job *job = kernel->job;
-    Printer p = {.b = tx_build_at_end(kernel, NULL, kernel->loc), .text = {.job = job}};
-    p.names = NEW(job, Names);
-    while (p.var_names.count < kernel->var_count) VEC_PUSH(job, &p.var_names, NULL);
-    while (p.buffer_names.count < kernel->buffers.count) VEC_PUSH(job, &p.buffer_names, NULL);
-    reserve_builtins(&p);
+static void print_body(Printer *p, const Kernel *kernel) {
+    p->indent = 1;
+    print_checks(p, kernel);
+    print_launch(p, kernel);
+    for (int i = 0; i < kernel->workspaces.count; i++) print_workspace(p, kernel->workspaces.at[i]);
+    p->indent = 0;
+    print_block(p, &kernel->body);
+}
 
+static bool is_in_name(char c) {
+    return isalnum((unsigned char)c) || c == '_' || c == '.';
+}
+
+static bool mentions(const char *text, const char *name) {
+    for (const char *at = strstr(text, name); at; at = strstr(at + 1, name))
+        if ((at == text || !is_in_name(at[-1])) && !is_in_name(at[strlen(name)])) return true;
+    return false;
+}
+
+/* Appends the kernel to `kernels`, and to `aliases` what it needs at the top of the file. */
+static void print_kernel(Kernel *kernel, Kernel *const *all, int count, Text *aliases,
+                         Text *kernels) {
+    Job *job = kernel->job;
+    Printer p = {.b = tx_build_at_end(kernel, NULL, kernel->loc), .text = *kernels};
+    tx_begin_names(&p);
+    tx_take_given_names(&p, all, count);
     print_signature(&p, kernel);
-    p.indent = 1;
-    print_checks(&p, kernel);
-    print_launch(&p, kernel);
-    for (int i = 0; i < kernel->workspaces.count; i++)
-        print_workspace(&p, kernel->workspaces.at[i]);
-    p.indent = 0;
-    print_block(&p, &kernel->body);
-    return tx_text(&p.text);
+    for (int i = 0; i < p.hidden.count; i++) {
+        const char *renamed = tx_rename_given(&p, p.hidden.at[i]);
+        if (renamed) PUT(&p, "    %s = %s\n", renamed, p.hidden.at[i]);
+    }
+    *kernels = p.text;
+    p.text = (Text){.job = job};
+    print_body(&p, kernel);
+    const char *body = tx_text(&p.text);
+
+    for (int i = 0; i < p.hidden.count; i++) {
+        const char *name = p.hidden.at[i], *alias = tx_builtin_alias(job, name);
+        if (!mentions(body, name)) continue;
+        /* These two have a value only inside a kernel. */
+        bool is_late =
+            !strcmp(name, kernel->sm_count->name) || !strcmp(name, kernel->resident_clusters->name);
+        if (!mentions(tx_text(aliases), alias))
+            tx_append(aliases, "%s = %s%s\n", alias, is_late ? "lambda: " : "", name);
+        tx_append(kernels, "    %s = %s%s\n", name, alias, is_late ? "()" : "");
+    }
+    tx_append(kernels, "%s", body);
+}
+
+const char *tx_print_kernels(Job *job, Kernel *const *kernels, int count) {
+    Text aliases = {.job = job}, text = {.job = job};
+    for (int i = 0; i < count; i++) {
+        if (i > 0) tx_append(&text, "\n\n");
+        print_kernel(kernels[i], kernels, count, &aliases, &text);
+    }
+    if (aliases.size == 0) return tx_text(&text);
+    return tx_format(job, "%s\n\n%s", tx_text(&aliases), tx_text(&text));
 }

@@ -53,6 +53,20 @@ static bool is_needed(const Tidier *t, const Node *node) {
     }
 }
 
+static Expr *fold_name(void *context, Builder *b, Expr *e) {
+    (void)context, (void)b;
+    return e->op == OP_VAR && e->var->value && e->var->value->op == OP_CONST ? e->var->value : e;
+}
+
+/* Unrolling leaves names for constants. Printed, one would be a number with no type. */
+static void fold_names(Kernel *kernel) {
+    bool has_any = false;
+    TX_EACH_STMT (s, &kernel->body) {
+        if (has_any) tx_rewrite_stmt(kernel, s, fold_name, NULL);
+        has_any |= s->kind == STMT_LET && s->var->kind == VAR_LET && s->value->op == OP_CONST;
+    }
+}
+
 static void sweep(Kernel *kernel, const Tidier *t, const Node *node) {
     Stmt *s = node->stmt;
     if (!node->is_live) {
@@ -69,6 +83,7 @@ static void sweep(Kernel *kernel, const Tidier *t, const Node *node) {
 
 void tx_tidy(Kernel *kernel) {
     Job *job = kernel->job;
+    fold_names(kernel);
     tx_drop_unreachable(kernel);
     StmtList all = tx_list_stmts(job, &kernel->body);
     Node *nodes = NEW_ARRAY(job, Node, all.count);

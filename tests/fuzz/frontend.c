@@ -31,7 +31,7 @@ static void compile(void *context) {
     input->is_reading_back = true;
     for (int i = 0; i < program.kernels.count; i++) {
         tx_verify(program.kernels.at[i], "elaborate");
-        const char *printed = tx_print_kernel(program.kernels.at[i]);
+        const char *printed = tx_print_kernels(input->job, &program.kernels.at[i], 1);
         elaborate(input, printed, strlen(printed));
     }
     input->is_reading_back = false;

@@ -34,7 +34,7 @@ def test_reductions_along_each_axis(device, shape, warps, op):
 
 @pytest.mark.parametrize("dtype", ["i8", "u8", "i16", "u32", "i64", "u64", "f16", "bf16", "f64"])
 def test_reductions_of_each_type(device, dtype):
-    body = "for k in unroll(3):\n    copy(Y[k], (sum, max, min)[k](X, axis=1))"
+    body = f"for k in unroll(3):\n    copy(Y[k], {dtype}((sum, max, min)[k](X, axis=1)))"
     check_body(device, body, X=whole_numbers((6, 100), dtype), Y=zeros((3, 6), dtype))
 
 
