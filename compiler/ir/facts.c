@@ -55,7 +55,7 @@ static Facts negated(Facts x) {
     return tx_facts_multiply(x, tx_exact_facts(-1));
 }
 
-static Facts hull(Facts x, Facts y) {
+Facts tx_facts_hull(Facts x, Facts y) {
     return (Facts){tx_min64(x.min, y.min), tx_max64(x.max, y.max), tx_gcd64(x.divisor, y.divisor)};
 }
 
@@ -127,7 +127,7 @@ static Facts binary(Op op, DType dtype, Facts x, Facts y, Facts unknown) {
     }
     /* The rules below read a value's sign, which a large u64 does not have. */
     if (dtype == DT_U64 && op == OP_MINIMUM && (x.min < 0) != (y.min < 0))
-        return (Facts){0, x.min < 0 ? y.max : x.max, hull(x, y).divisor};
+        return (Facts){0, x.min < 0 ? y.max : x.max, tx_facts_hull(x, y).divisor};
     if (dtype == DT_U64 && (x.min < 0 || y.min < 0)) return unknown;
     switch (op) {
     case OP_FLOOR_DIV: return quotient(x, y, tx_floor_div64, unknown);
@@ -136,9 +136,9 @@ static Facts binary(Op op, DType dtype, Facts x, Facts y, Facts unknown) {
     case OP_SHL:
     case OP_SHR: return shifted(op, dtype, x, y, unknown);
     case OP_MINIMUM:
-        return (Facts){tx_min64(x.min, y.min), tx_min64(x.max, y.max), hull(x, y).divisor};
+        return (Facts){tx_min64(x.min, y.min), tx_min64(x.max, y.max), tx_facts_hull(x, y).divisor};
     case OP_MAXIMUM:
-        return (Facts){tx_max64(x.min, y.min), tx_max64(x.max, y.max), hull(x, y).divisor};
+        return (Facts){tx_max64(x.min, y.min), tx_max64(x.max, y.max), tx_facts_hull(x, y).divisor};
     case OP_LT: return is_less(x, y, 0);
     case OP_LE: return is_less(x, y, 1);
     case OP_GT: return is_less(y, x, 0);
@@ -163,7 +163,7 @@ static Facts unwrapped(const Expr *e) {
     case OP_CLUSTER_ID: return (Facts){0, INT32_MAX - 1, 1};
     case OP_CTA_COUNT: return (Facts){1, INT32_MAX, 1};
     case OP_NEG: return negated(e->args[0]->facts);
-    case OP_WHERE: return hull(e->args[1]->facts, e->args[2]->facts);
+    case OP_WHERE: return tx_facts_hull(e->args[1]->facts, e->args[2]->facts);
     default: break;
     }
     if (!(tx_op_info(e->op)->effects & FX_ELEMENTWISE)) return unknown;
@@ -205,7 +205,7 @@ bool tx_may_wrap(const Expr *e) {
 }
 
 Facts tx_range_facts(const Expr *start, const Expr *stop, const Expr *step) {
-    Facts index = hull(start->facts, stop->facts);
+    Facts index = tx_facts_hull(start->facts, stop->facts);
     index.divisor = tx_gcd64(start->facts.divisor, step->facts.divisor);
     if (is_unbounded(index)) return wrapped(start->type.dtype, index);
     if (step->facts.min >= 0) {

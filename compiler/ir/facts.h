@@ -15,6 +15,7 @@ bool tx_may_wrap(const Expr *e); /* the same for the root of `e`, and for a conv
 /* Arithmetic that does not wrap: bounds saturate instead. */
 Facts tx_facts_add(Facts x, Facts y);
 Facts tx_facts_multiply(Facts x, Facts y);
+Facts tx_facts_hull(Facts x, Facts y); /* of a value that is either */
 /* Of a loop's index. */
 Facts tx_range_facts(const Expr *start, const Expr *stop, const Expr *step);
 

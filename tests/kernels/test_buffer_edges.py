@@ -256,11 +256,25 @@ TMA_LOAD = kernel(
     copy(Y, s[at])
     """,
 )
+LOAD_ROLE = kernel(
+    "X: f32[8, 32], Y: f32[8, 32], at: i32",
+    """
+    s, full = shared(f32[2, 8, 32]), mbarrier()
+    with role("load", warps=1, regs=24), one(thread):
+        full.arrive(expect_bytes=X.nbytes)
+        copy_async(s[at], X, barrier=full)
+    with role("store", warps=8, regs=232):
+        full.wait(0)
+        copy(Y, s[at])
+    """,
+    "grid=1",
+)
 
 
-def test_a_checked_tile_that_is_inside_runs(device):
+@pytest.mark.parametrize("source", [TMA_LOAD, LOAD_ROLE], ids=["plain", "few registers"])
+def test_a_checked_tile_that_is_inside_runs(device, source):
     x, y = np.arange(256, dtype=f32).reshape(8, 32), poisoned((8, 32))
-    device.run(build(device, TMA_LOAD), x, y, 1)
+    device.run(build(device, source), x, y, 1)
     np.testing.assert_array_equal(y, x)
 
 
@@ -275,17 +289,18 @@ def test_tma_past_an_edge_traps(simulator, at, form):
 
 
 @pytest.mark.gpu
-def test_a_trap_on_a_gpu_names_its_line(tmp_path):
+@pytest.mark.parametrize("source", [TMA_LOAD, LOAD_ROLE], ids=["plain", "few registers"])
+def test_a_trap_on_a_gpu_names_its_line(tmp_path, source):
     """In a process of its own, since a trap ends the context."""
     path = tmp_path / "load.tirx"
-    path.write_text(TMA_LOAD)
+    path.write_text(source)
     script = f"""if True:
         import numpy as np, tirxc
         x = np.zeros((8, 32), np.float32)
         tirxc.Gpu().run(tirxc.compile({str(path)!r}).run, x, x.copy(), 2)"""
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode != 0
-    assert f"load.tirx:{line_of(TMA_LOAD, 'copy_async')}: run:" in result.stderr
+    assert f"load.tirx:{line_of(source, 'copy_async')}: run:" in result.stderr
     assert "a tile passes the edge of s" in result.stderr
 
 
