@@ -111,6 +111,20 @@ static bool has_typed_operand(const Expr *e) {
     return false;
 }
 
+/* Whether a bare f32 constant would be taken for a double: in an op that is all constants, which
+ * would be folded in double, or in a choice, which would adapt to what it is converted to. */
+static bool needs_type(const Expr *e, const Expr *operand) {
+    if (operand->op != OP_CONST || operand->type.dtype != DT_F32) return false;
+    if (e->op == OP_WHERE) return shortest(DT_F32, operand->real) != operand->real;
+    return (tx_op_info(e->op)->effects & FX_ELEMENTWISE) && !has_typed_operand(e);
+}
+
+static void print_typed(Printer *p, Expr *e) {
+    PUT(p, "%s(", tx_dtype_name(e->type.dtype));
+    print(p, e, BINDS_ANY, false);
+    PUT(p, ")");
+}
+
 static void print_operands(Printer *p, const Expr *e, int first) {
     const char *operands = tx_op_info(e->op)->operands;
     const char *separator = "";
@@ -121,7 +135,10 @@ static void print_operands(Printer *p, const Expr *e, int first) {
         PUT(p, "%s", separator);
         if (kind != '*' && isupper((unsigned char)operands[i]) && i > 0)
             PUT(p, "%s=", tx_operand_name(p->b.job, e->op, i));
-        print(p, e->args[i], BINDS_ANY, adapts && kind == 'v');
+        if (needs_type(e, e->args[i]))
+            print_typed(p, e->args[i]);
+        else
+            print(p, e->args[i], BINDS_ANY, adapts && kind == 'v');
         separator = ", ";
     }
 }
@@ -147,12 +164,6 @@ static void print_call(Printer *p, const Expr *e) {
 }
 
 /* Bare, a product would fuse with the sum when this is compiled again. */
-static void print_rounded(Printer *p, Expr *product) {
-    PUT(p, "%s(", tx_dtype_name(product->type.dtype));
-    print(p, product, BINDS_ANY, false);
-    PUT(p, ")");
-}
-
 static void print_infix(Printer *p, const Expr *e, Binding binding) {
     const char *spelling = tx_op_info(e->op)->spelling;
     Expr *right = e->args[1];
@@ -163,12 +174,12 @@ static void print_infix(Printer *p, const Expr *e, Binding binding) {
     }
     bool adapts = has_typed_operand(e);
     if (tx_could_fuse(e, 0))
-        print_rounded(p, e->args[0]);
+        print_typed(p, e->args[0]);
     else
         print(p, e->args[0], binding + (binding == BINDS_COMPARISON), adapts);
     PUT(p, " %s ", spelling);
     if (tx_could_fuse(e, 1))
-        print_rounded(p, right);
+        print_typed(p, right);
     else
         print(p, right, binding + 1, adapts);
 }
@@ -264,9 +275,15 @@ static Expr *tile_index(Printer *p, Cut cut) {
 
 static void print_index(Printer *p, Expr *e) {
     bool is_negative = e->type.dtype == DT_I32 && tx_constant_or(e, 0) < 0;
-    if (is_negative) PUT(p, "i32("); /* a bare one is refused */
-    tx_print_value(p, e);
-    if (is_negative) PUT(p, ")");
+    (is_negative ? print_typed : tx_print_value)(p, e); /* a bare one is refused */
+}
+
+/* Unrolling may leave an index that is outside [0, size) in a branch that is never taken. Source
+ * may not show that, so such an index passes through a float, which has no range. */
+static Expr *excused(Builder *b, Expr *index, int64_t size) {
+    if (index->facts.max >= 0 && index->facts.min < size) return index;
+    Expr *real = tx_convert(b, DT_F64, index);
+    return tx_convert(b, DT_I32, TX_OP(b, OP_MAXIMUM, real, real));
 }
 
 static void print_cuts(Printer *p, const Cut *cuts, int count) {
@@ -323,7 +340,8 @@ static View with_spelled_edges(Builder *b, const View *view) {
         if (is_tensor_element || tx_is_value(*low, 0)) *low = NULL;
         if (is_tensor_element || tx_expr_equal(*high, size)) *high = NULL;
         if (!*low && !*high) continue;
-        if (tx_difference(*high ? *high : size, *low ? *low : tx_i32(b, 0)).max > 0) continue;
+        Expr *end = *high ? *high : size;
+        if (end->facts.max > 0 && tx_difference(end, *low ? *low : tx_i32(b, 0)).max > 0) continue;
         *low = size;
         *high = tx_index_op(b, OP_ADD, size, tx_i32(b, 1));
     }
@@ -369,18 +387,39 @@ static void print_order(Printer *p, const View *view) {
     PUT(p, "]");
 }
 
+/* A row that is not whole elements of a wider type is cut to those that it has. */
+static void print_recast(Printer *p, const View *view) {
+    const Buffer *buffer = view->buffer;
+    int row = buffer->shape.extent[buffer->shape.rank - 1];
+    int ratio = tx_dtype_bytes(view->dtype) / tx_dtype_bytes(buffer->dtype);
+    if (ratio > 1 && row != TX_DYNAMIC && row % ratio != 0)
+        PUT(p, "[..., :%d]", row < ratio ? ratio : row - row % ratio);
+    PUT(p, ".view(%s)", tx_dtype_name(view->dtype));
+}
+
+static void excuse_element(Builder *b, const View *view, Cut *cuts) {
+    bool is_checked = view->buffer->space != SPACE_GLOBAL;
+    for (int d = 0; d < view->buffer->shape.rank; d++) is_checked &= !cuts[d].extent;
+    for (int d = 0; is_checked && d < view->buffer->shape.rank; d++) {
+        Expr *high = view->high[d] ? view->high[d] : tx_view_buffer_extent(b, view, d);
+        int64_t first = view->low[d] ? view->low[d]->facts.min : 0;
+        cuts[d].start = excused(b, cuts[d].start, high->facts.max - first);
+    }
+}
+
 static void print_view(Printer *p, const View *view, bool with_subscript) {
     const Buffer *buffer = view->buffer;
     PUT(p, "%s", buffer_name(p, buffer));
     if (view->peer) {
         PUT(p, ".peer(");
-        tx_print_value(p, view->peer);
+        tx_print_value(p, excused(&p->b, view->peer, tx_cluster_size(p->b.kernel)));
         PUT(p, ")");
     }
-    if (view->dtype != buffer->dtype) PUT(p, ".view(%s)", tx_dtype_name(view->dtype));
+    if (view->dtype != buffer->dtype) print_recast(p, view);
     Cut cuts[TX_MAX_RANK];
     View spelled = with_spelled_edges(&p->b, view);
     print_edges(p, &spelled, cuts);
+    excuse_element(&p->b, &spelled, cuts);
     if (!print_as_tile(p, cuts, buffer->shape.rank)) print_cuts(p, cuts, buffer->shape.rank);
     print_order(p, view);
     if (with_subscript && p->text.data[p->text.size - 1] != ']') PUT(p, "[:]");
