@@ -326,6 +326,12 @@ static bool implies(const Suspect *x, const Suspect *y) {
            tx_is_constant(q->args[1], &k) && (k > 0 ? j >= k : j <= k);
 }
 
+/* Whether the two are passes of an unrolled loop over one op. */
+static bool repeats(const Suspect *x, const Suspect *y) {
+    return x->by_zero == y->by_zero && x->use.loc.source == y->use.loc.source &&
+           x->use.loc.begin == y->use.loc.begin && tx_expr_equal(x->op, y->op);
+}
+
 /* Keeps the launch short. The suspects were found from the outside in, and from the last line. */
 static void drop_implied(Checker *c) {
     Suspect *kept = NEW_ARRAY(c->b.job, Suspect, MAX_CHECKS);
@@ -333,7 +339,9 @@ static void drop_implied(Checker *c) {
     for (int i = c->suspects.count - 1; i >= 0; i--) {
         const Suspect *s = &c->suspects.at[i];
         int at = 0;
-        while (at < count && !implies(&kept[at], s) && !implies(s, &kept[at])) at++;
+        while (at < count && !implies(&kept[at], s) && !implies(s, &kept[at]) &&
+               !repeats(&kept[at], s))
+            at++;
         if (at == MAX_CHECKS)
             tx_fail(c->b.job, s->use.loc,
                     "this passes the limit of %d operations on dimensions that a launch checks for "
@@ -341,8 +349,13 @@ static void drop_implied(Checker *c) {
                     MAX_CHECKS);
         if (at == count)
             kept[count++] = *s;
-        else if (!implies(&kept[at], s))
+        else if (implies(&kept[at], s))
+            continue;
+        else if (implies(s, &kept[at]))
             kept[at] = *s;
+        else
+            kept[at].use.guard =
+                tx_foreseen_either(&c->foresight, kept[at].use.guard, s->use.guard);
     }
     c->suspects.at = kept;
     c->suspects.count = count;

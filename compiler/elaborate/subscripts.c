@@ -131,6 +131,12 @@ static Expr *index_operand(Elaborator *el, const View *view, Value v) {
     return view->buffer->space == SPACE_GLOBAL ? exact_index(el, v) : integer_index(el, v);
 }
 
+/* It is named, or each further slice would repeat all of it. */
+static Expr *bounded(Builder *b, Expr *index) {
+    Expr *nearer = tx_index_bounded(b, index);
+    return nearer == index ? index : tx_let(b, "bound", nearer);
+}
+
 static void cut(Elaborator *el, View *view, int dim, const Slice *slice) {
     Builder *b = &el->b;
     if (tx_is_given(slice->step) && !tx_values_equal(el, slice->step, tx_int_value(1)))
@@ -155,8 +161,9 @@ static void cut(Elaborator *el, View *view, int dim, const Slice *slice) {
         tx_view_slice(b, view, dim, lower, tx_i32(b, extent < 0 ? 0 : extent));
         return;
     }
-    lower = tx_index_bounded(b, lower);
-    tx_view_slice(b, view, dim, lower, tx_index_op(b, OP_SUB, tx_index_bounded(b, upper), lower));
+    lower = bounded(b, lower);
+    upper = bounded(b, upper);
+    tx_view_slice(b, view, dim, lower, tx_index_op(b, OP_SUB, upper, lower));
 }
 
 /* How many dimensions `...` stands for, or would. */

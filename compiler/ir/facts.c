@@ -177,7 +177,9 @@ static Facts unwrapped(const Expr *e) {
 Facts tx_derive_facts(const Expr *e) {
     DType dtype = e->type.dtype;
     if (dtype == DT_VOID || tx_is_float(dtype)) return tx_type_facts(dtype);
-    return wrapped(dtype, unwrapped(e));
+    /* Elsewhere a bound at the end of i64 stands for one that has saturated. */
+    bool only_picks = e->op == OP_MINIMUM || e->op == OP_MAXIMUM || e->op == OP_VAR;
+    return dtype == DT_I64 && only_picks ? unwrapped(e) : wrapped(dtype, unwrapped(e));
 }
 
 bool tx_op_may_wrap(Op op, DType dtype, Facts x, Facts y) {

@@ -43,6 +43,7 @@ static bool may_wrap(Op op, const Expr *x, const Expr *y) {
 Expr *tx_index_op(Builder *b, Op op, Expr *x, Expr *y) {
     if (op == OP_ADD && tx_is_value(x, 0)) return y;
     if ((op == OP_ADD || op == OP_SUB) && tx_is_value(y, 0)) return x;
+    if (op == OP_MUL && tx_is_value(y, 1)) return x;
     if (x->type.dtype == DT_I32 && y->type.dtype == DT_I32 && !may_wrap(op, x, y))
         return TX_OP(b, op, x, y);
     x = tx_convert(b, DT_I64, x);

@@ -44,7 +44,8 @@ static Expr *rescaled_index(Builder *b, const View *view, int last, Expr *index,
     if (tx_expr_equal(index, tx_view_buffer_extent(b, &before, last)))
         return tx_view_buffer_extent(b, view, last);
     if (!index || ratio <= 1) return rescaled(b, index, from, view->dtype);
-    return kept(b, view, tx_index_op(b, OP_MUL, index, tx_i32(b, ratio)));
+    Expr *scaled = tx_index_op(b, OP_MUL, index, tx_i32(b, ratio));
+    return index->type.dtype == DT_I32 ? kept(b, view, scaled) : scaled;
 }
 
 Expr *tx_view_buffer_extent(Builder *b, const View *view, int dim) {
@@ -74,7 +75,7 @@ static void keep_edges(Builder *b, View *view, int dim, Expr *start, Expr *exten
     Expr *size = tx_view_buffer_extent(b, view, along);
     if (start->facts.min < 0 && begin->facts.max > 0) {
         Expr *low = view->low[along] ? view->low[along] : tx_i32(b, 0);
-        view->low[along] = tx_index_op(b, OP_MAXIMUM, begin, low);
+        view->low[along] = tx_index_op(b, OP_MAXIMUM, kept(b, view, begin), low);
     }
     if (tx_difference(view->extent[dim], tx_index_op(b, OP_ADD, start, extent)).min < 0 &&
         tx_difference(end, size).min < 0) {
@@ -95,9 +96,13 @@ static void slice_added(Builder *b, View *view, int dim, Expr *start, Expr *exte
         TX_OP(b, OP_WHERE, tx_op_k(b, OP_EQ, start, 0), high, tx_int(b, high->type.dtype, 0));
 }
 
+static bool is_tile_sized(const Expr *extent) {
+    return extent->op == OP_CONST && extent->integer <= 1 << 24;
+}
+
 void tx_view_slice(Builder *b, View *view, int dim, Expr *start, Expr *extent) {
     TX_ASSERT(b->job, dim >= 0 && dim < view->rank);
-    start = kept(b, view, as_index(b, start));
+    start = as_index(b, start);
     extent = as_index(b, extent);
     if (extent->op == OP_CONST && extent->integer < 1)
         FAIL(b, "this slice of `%s` is empty", view->buffer->name);
@@ -106,11 +111,18 @@ void tx_view_slice(Builder *b, View *view, int dim, Expr *start, Expr *extent) {
         slice_added(b, view, dim, start, extent);
         return;
     }
-    keep_edges(b, view, dim, start, extent);
-    /* On the chip, a sum that wraps lands outside the buffer, or outside the edges just kept. */
-    view->start[along] = view->buffer->space == SPACE_GLOBAL
-                             ? tx_index_op(b, OP_ADD, view->start[along], start)
-                             : tx_add(b, view->start[along], start);
+    if (view->buffer->space != SPACE_GLOBAL && is_tile_sized(view->extent[dim]) &&
+        is_tile_sized(extent)) {
+        /* A sum that wraps lands outside the edges that are kept here. */
+        start = tx_index_on_chip(b, start);
+        keep_edges(b, view, dim, start, extent);
+        view->start[along] = tx_add(b, view->start[along], start);
+    } else {
+        /* An index into a long slice can lead back from afar, so the start stays exact. */
+        keep_edges(b, view, dim, start, extent);
+        start = tx_index_op(b, OP_ADD, view->start[along], start);
+        view->start[along] = is_tile_sized(extent) ? kept(b, view, start) : start;
+    }
     view->extent[dim] = extent;
 }
 

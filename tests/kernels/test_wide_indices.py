@@ -83,18 +83,31 @@ MOVES = {
         "copy(Y, s)\natomic_add({Z}, ones)"
     ),
     "tma": 'copy(s, {X}, dispatch="tma")\ncopy(Y, s)\ns[:] = 1\ncopy({Z}, s, dispatch="tma")',
+    "shared": (
+        "x, z = shared(i32[60, 32]), shared(i32[60, 32])\ncopy(x, X[:60])\nz[:] = 0\n"
+        "copy(Y, {x})\ncopy({z}, ones)\ncopy(Z[:60], z)"
+    ),
     "pipelined": "for i in pipelined(2):\n    copy(s, {X})\n    copy(Y, s)\ncopy({Z}, ones)",
 }
 
 
 def awkward(rng, dtype, extent):
     least, most = RANGES[dtype]
-    turns = [2**31, 2**32, 2**31 // extent, 2**32 // extent, 2**32 // 48, 2**64 // extent, 2**16]
+    turns = [
+        2**30,
+        2**31,
+        2**32,
+        2**31 // extent,
+        2**32 // extent,
+        2**32 // 48,
+        2**64 // extent,
+        2**16,
+    ]
     centre = rng.choice([*turns, *(-turn for turn in turns), least, most]) * (rng.random() < 0.45)
     return min(max(centre + rng.choice([-9, -1, 0, 0, 1, 1, 2, 3, 17, 40]), least), most)
 
 
-@pytest.mark.parametrize("seed", range(26))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_cuts_against_python_integers(device, seed):
     rng = random.Random(f"{seed} {device.arch}")
     text, model = (CUTS + SUMS)[seed % 13]
@@ -106,7 +119,7 @@ def test_random_cuts_against_python_integers(device, seed):
     for slot, (name, dtype) in enumerate(zip("abc", types, strict=True)):
         is_loaded = rng.random() < 0.4
         lines += [f"{name} = {dtype}(P[{slot}])" if is_loaded else f"{name} = given_{name}"]
-    lines += [MOVES[move].format(X=f"X{cut}", Z=f"Z{cut}")]
+    lines += [MOVES[move].format(**{name: name + cut for name in "XZxz"})]
     scalars = ", ".join(f"given_{name}: {dtype}" for name, dtype in zip("abc", types, strict=True))
     signature = f"X: i32[M, 32], Y: i32[{extent}, 32], Z: i32[M, 32], P: u64[4], {scalars}"
     kernels = forms(device, source(signature, "\n".join(lines)))
@@ -137,6 +150,7 @@ def test_random_cuts_against_python_integers(device, seed):
         ("X[P[0] * 2**30 * 4 : P[0] * 2**30 * 4 + 16]", None),
         ("X[k : k + 16].view(u8).view(i32)", None),
         ("X[: 2**63 - 1].tile(16)[1]", 16),
+        ("X[: 2**40].view(u8).view(i32).tile(16)[1]", 16),
         ("X[8 : 2**32].tile(16)[1]", 24),
         ("X[: X[: 2**32 + 4].shape[0]].tile(16)[1]", 16),
     ],
@@ -305,3 +319,24 @@ def test_compared_tile_wraps_as_a_stored_one_does(device):
         device.run(kernel, y, int(a), int(b))
         want = a + columns < b + 0 * rows, columns < a + rows, a + columns >= b - rows
         assert_array_equal(y, want)
+
+
+@pytest.mark.arch("sm_90a")
+@pytest.mark.parametrize(
+    ("dtype", "outside"),
+    [("i32", [(-(2**31), -(2**31))]), ("i64", [(-(2**35), 2**33), (-(2**30), 2**40)])],
+)
+@pytest.mark.parametrize("name", ["X", "s"])
+def test_two_far_starts_lead_inside_only_by_their_sum(device, name, dtype, outside):
+    body = f"""
+        launch(warps=1)
+        s = shared(i32[64])
+        copy(s, X)
+        copy(Y, {name}[a:][c : c + 4])
+    """
+    x = np.arange(1, 65, dtype=np.int32)
+    for kernel in forms(device, source(f"X: i32[64], Y: i32[4], a: {dtype}, c: {dtype}", body)):
+        for a, c in [*outside, (-LARGEST, LARGEST)]:
+            y = np.full(4, -1, np.int32)
+            device.run(kernel, x, y, a, c)
+            assert_array_equal(y, x[:4] if a + c == 0 else 0)
