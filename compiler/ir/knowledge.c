@@ -175,6 +175,10 @@ void tx_reconsider(Ranges *r, Slot *slot) {
     restrict_to(r, slot, tighter(slot->now.range, evaluate_definition(r, slot)));
 }
 
+bool tx_may_be_reached(const Ranges *r) {
+    return !r->is_dead;
+}
+
 /* Conditions */
 
 static void narrow(Ranges *r, Expr *e, Facts limit);

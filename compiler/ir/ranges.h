@@ -21,5 +21,6 @@ typedef void (*RangeVisitor)(Kernel *kernel, Ranges *ranges, Stmt *s);
 void tx_visit_with_ranges(Kernel *kernel, RangeVisitor visit);
 
 Facts tx_range_of(Ranges *ranges, Expr *e);
+bool tx_may_be_reached(const Ranges *ranges);
 
 #endif

@@ -12,6 +12,7 @@
 #include "ir/facts.h"
 #include "ir/index.h"
 #include "ir/ranges.h"
+#include "ir/storage.h"
 #include "ir/view.h"
 #include "ir/walk.h"
 #include "passes/passes.h"
@@ -70,6 +71,12 @@ static void find_along(Finder *f, Builder *b, View *view, int along) {
     int64_t extent = dim < 0 ? 1 : view->extent[dim]->facts.max;
     Facts range = tx_range_of(f->ranges, start);
     bool passes_low = range.min<0, passes_high = range.max + extent> size->integer;
+    /* Code that never runs needs no check, but a tile that cannot fit has no place even there. */
+    if (!tx_may_be_reached(f->ranges) && tx_needs_storage(view->buffer) && start->op != OP_CONST &&
+        extent <= size->integer) {
+        *low = *high = NULL;
+        return;
+    }
     if (!passes_low && !passes_high) {
         if (starts_after(f, b, start, *low)) *low = NULL;
         if (ends_before(f, b, start, extent, *high)) *high = NULL;

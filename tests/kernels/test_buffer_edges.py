@@ -378,6 +378,7 @@ INSIDE = [
     "for i in range(4):\n    USE",
     "i = n % 4\nUSE",
     "i = n & 3\nUSE",
+    "i = n\nif warp_id() > 3:\n    USE",
     "i = warp_id()\nUSE",
     "i = cta_id()\nUSE",
     "assert n <= 4\nfor i in range(n):\n    USE",

@@ -158,3 +158,34 @@ def run(X: {dtype}[{m}, {n}], D: {dtype}{list(shape)}, zero: i32):
     want[region(cuts)] = value
     device.run(compile_quietly(device, source), x, d, 0)
     np.testing.assert_array_equal(d.astype(float), want)
+
+
+@pytest.mark.parametrize("rows, columns", [("64:", "16:32"), (":64", ":8"), (":", "24:")])
+@pytest.mark.parametrize("accumulate", [True, False])
+def test_an_asynchronous_gemm_into_a_slice(device, rows, columns, accumulate):
+    part = eval(f"np.s_[{rows}, {columns}]")
+    want = np.full((128, 32), 5.0)
+    m, n = want[part].shape
+    wait = (
+        "mma_commit(done); done.wait(0)"
+        if device.arch == "sm_100a"
+        else "mma_commit(); mma_wait(0)"
+    )
+    source = f"""
+@kernel
+def run(A: f16[{m}, 16], B: f16[{n}, 16], D: f32[128, 32]):
+    launch(warps=4)
+    a, b, done = shared(f16[{m}, 16]), shared(f16[{n}, 16]), mbarrier()
+    acc = accumulator(f32[128, 32])
+    acc[:] = 5
+    a[:], b[:] = A, B
+    fence("async")
+    sync()
+    gemm_async(acc[{rows}, {columns}], a, b.T, {accumulate})
+    {wait}
+    copy(D, acc)
+"""
+    a, b, d = small(0, (m, 16), f16), small(1, (n, 16), f16), poisoned((128, 32))
+    want[part] = 5 * accumulate + a.astype(float) @ b.T.astype(float)
+    device.run(compile_quietly(device, source), a, b, d)
+    np.testing.assert_array_equal(d, want)
