@@ -22,7 +22,8 @@ enum { PATIENT_ROUNDS = 32, MAX_ROUNDS = 48 };
 typedef struct Carried {
     const Var *var;
     Facts head, exit; /* as an iteration starts, and at a `break` */
-    bool has_head, has_exit;
+    bool has_head, has_exit, is_counted;
+    int64_t stride; /* if the loop's first SET of it is its own, and adds this constant; else 0 */
 } Carried;
 
 typedef struct Loop {
@@ -38,6 +39,7 @@ typedef struct Walker {
     int64_t stamp;
     Loop **loops; /* by statement id */
     Loop *loop;
+    int *set_counts;         /* by variable */
     VEC(int64_t) thresholds; /* sorted */
     int round;
     bool has_grown;
@@ -136,7 +138,7 @@ static void repeat_loop(Walker *w) {
     for (Carried *c = w->loop->carried.at; c != VEC_END(&w->loop->carried); c++) {
         Facts grown = tx_facts_hull(c->head, w->known->vars[c->var->id].now.range),
               whole = c->var->facts;
-        if (tx_facts_equal(grown, c->head)) continue;
+        if (c->is_counted || tx_facts_equal(grown, c->head)) continue;
         if (grown.max > c->head.max) grown.max = widened(w, grown.max, 1, whole.max);
         if (grown.min < c->head.min) grown.min = widened(w, grown.min, -1, whole.min);
         c->head = tx_facts_meet(grown, grown);
@@ -160,15 +162,35 @@ __attribute__((noinline)) static Facts index_range(Walker *w, const Stmt *loop) 
     return tx_range_facts(&start, &stop, &step);
 }
 
+/* A variable that is only ever stepped, at most once in each of a bounded number of iterations,
+ * needs no rounds. Gives its range as an iteration starts. */
+static bool count_up(Walker *w, const Stmt *loop, const Carried *c, Facts *head) {
+    if (loop->kind != STMT_FOR || c->stride == 0 || w->set_counts[c->var->id] != 1) return false;
+    Facts index = w->known->vars[loop->var->id].now.range;
+    int64_t step = tx_constant_or(loop->step, 0);
+    if (step == 0 || step == INT64_MIN || !tx_is_moderate(index)) return false;
+    Facts steps = {0, (index.max - index.min) / llabs(step), 1};
+    *head = tx_facts_add(w->known->vars[c->var->id].now.range,
+                         tx_facts_multiply(steps, tx_exact_facts(c->stride)));
+    Facts last = tx_facts_add(*head, tx_exact_facts(c->stride)), all = tx_facts_hull(*head, last);
+    return c->var->type.dtype == DT_I32 && all.min >= INT32_MIN && all.max <= INT32_MAX;
+}
+
 static void walk_loop(Walker *w, Stmt *s) {
     Loop *loop = w->loops[s->id];
     if (s->kind == STMT_FOR) w->known->vars[s->var->id].now.range = index_range(w, s);
     for (Carried *c = loop->carried.at; c != VEC_END(&loop->carried); c++) {
         Slot *slot = &w->known->vars[c->var->id];
+        Facts counted;
+        c->is_counted = count_up(w, s, c, &counted);
         c->head = c->has_head ? tx_facts_hull(c->head, slot->now.range) : slot->now.range;
         if (w->round >= MAX_ROUNDS) c->head = c->var->facts;
         c->has_head = true;
-        c->has_exit = false;
+        c->has_exit = c->is_counted;
+        if (c->is_counted) {
+            c->head = counted;
+            c->exit = tx_facts_add(counted, tx_exact_facts(c->stride));
+        }
         tx_know_assigned(w->known, slot, c->head, NULL);
     }
     int mark = w->known->trail.count;
@@ -252,6 +274,12 @@ static bool note_thresholds(void *context, Expr *e) {
     return true;
 }
 
+static int64_t stride_of(const Stmt *set) {
+    const Expr *sum = set->value;
+    bool steps = sum->op == OP_ADD && sum->args[0]->op == OP_VAR && sum->args[0]->var == set->var;
+    return steps ? tx_constant_or(sum->args[1], 0) : 0;
+}
+
 /* Finds what each loop carries. A variable's set_at says when it was last declared or set, and so
  * which of the loops around this statement know of it already. */
 static void survey(Walker *w, const Block *block, Loop *loop) {
@@ -261,7 +289,9 @@ static void survey(Walker *w, const Block *block, Loop *loop) {
             Slot *slot = &w->known->vars[s->var->id];
             for (Loop *l = loop; s->kind == STMT_SET && l && l->opened_at > slot->set_at;
                  l = l->outer)
-                VEC_PUSH(w->kernel->job, &l->carried, (Carried){.var = s->var});
+                VEC_PUSH(w->kernel->job, &l->carried,
+                         (Carried){.var = s->var, .stride = l == loop ? stride_of(s) : 0});
+            w->set_counts[s->var->id] += s->kind == STMT_SET;
             slot->set_at = ++w->known->clock;
         }
         Loop *inner = loop;
@@ -282,6 +312,7 @@ static int by_value(const void *left, const void *right) {
 void tx_visit_with_ranges(Kernel *kernel, RangeVisitor visit) {
     Walker w = {.kernel = kernel, .known = tx_new_ranges(kernel), .has_grown = true};
     w.loops = NEW_ARRAY(kernel->job, Loop *, kernel->statement_count);
+    w.set_counts = NEW_ARRAY(kernel->job, int, kernel->var_count);
     VEC_PUSH(kernel->job, &w.thresholds, 1);
     survey(&w, &kernel->body, NULL);
     qsort(w.thresholds.at, (size_t)w.thresholds.count, sizeof(int64_t), by_value);

@@ -378,6 +378,8 @@ INSIDE = [
     "for i in range(4):\n    USE",
     "i = n % 4\nUSE",
     "i = n & 3\nUSE",
+    "i: i32 = 0\nfor _ in range(4):\n    USE\n    i += 1",
+    "i: i32 = 4\nfor _ in range(0, 8, 2):\n    i -= 1\n    USE",
     "i = n\nif warp_id() > 3:\n    USE",
     "i = warp_id()\nUSE",
     "i = cta_id()\nUSE",
@@ -404,6 +406,10 @@ INSIDE = [
 ]
 # Each of these reaches 4, or -1, at n = 9.
 OUTSIDE = [
+    "i: i32 = 0\nfor _ in range(5):\n    USE\n    i += 1",
+    "i: i32 = 0\nfor _ in range(4):\n    i += 1\nUSE",
+    "i: i32 = 0\nfor _ in range(2):\n    for _ in range(3):\n        USE\n        i += 1",
+    "i: i32 = 0\nfor _ in range(3):\n    USE\n    i += 1\n    i += 1",
     CURSOR + "i += 1",
     CURSOR + "i += 1\n    if i == 5:\n        i = 0",
     CURSOR + "i += 3\n    if i == 4:\n        i = 0",
