@@ -30,7 +30,7 @@ typedef struct Use {
     Expr *guard;
     Taking taking;
     Loc loc;
-    const char *message; /* of the assertion that it is part of */
+    const char *message; /* of the assertion or the view that it is part of */
 } Use;
 
 /* An op that the launch must check. */
@@ -129,9 +129,12 @@ static Expr *visit_index(void *context, Builder *b, Expr *index) {
 
 static OUT_OF_LINE void visit_view(Checker *c, Expr *e, const Use *use) {
     const View *view = e->view;
-    if (view->dtype != view->buffer->dtype)
-        visit(c, tx_view_buffer_extent(&c->b, view, view->buffer->shape.rank - 1), use);
     tx_rewrite_indices(&c->b, e, visit_index, &(Visit){c, use});
+    if (view->buffer->space != SPACE_GLOBAL || view->dtype == view->buffer->dtype) return;
+    Use row = *use;
+    row.message = tx_format(c->b.job, "a row of `%s.view(%s)` is too long", view->buffer->name,
+                            tx_dtype_name(view->dtype));
+    visit(c, tx_view_buffer_extent(&c->b, view, view->buffer->shape.rank - 1), &row);
 }
 
 static void visit(Checker *c, Expr *e, const Use *use) {
@@ -304,11 +307,11 @@ static void find_source(const Checker *c, Suspect *s) {
 static const char *message_of(Checker *c, const Suspect *s) {
     Job *job = c->b.job;
     const char *text = tx_print_expr(c->b.kernel, s->op->op == OP_CONVERT ? s->op->args[0] : s->op);
-    const char *fault = "divides by zero";
+    const char *claim = s->use.message, *fault = "divides by zero";
     if (!s->by_zero)
         fault = tx_format(job, "overflows %s%s", tx_dtype_name(s->op->type.dtype),
-                          is_on_dimensions(s->op) ? "; convert an operand with i64(...)" : "");
-    const char *claim = s->use.message;
+                          is_on_dimensions(s->op) && !claim ? "; convert an operand with i64(...)"
+                                                            : "");
     return tx_format(job, "%s%s`%.*s` %s", claim ? claim : "", claim ? ": " : "", MAX_TEXT, text,
                      fault);
 }

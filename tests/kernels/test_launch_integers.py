@@ -213,7 +213,9 @@ def test_rescaled_row_is_refused(device):
     kernel = compiled(device, "X: i32[N], Y: u8[16]", "launch()\ncopy(Y, X.view(u8).tile(16)[0])")
     x, y = np.zeros(2**29, np.int32), np.zeros(16, np.uint8)
     x[:4] = 1, 2, 3, 4
-    with pytest.raises(tirxc.ArgumentError, match=rf":4:.*`N \* 4` overflows i32.*N = {2**29}"):
+    with pytest.raises(
+        tirxc.ArgumentError, match=rf":4:.*X.view.u8.* too long: `N \* 4`.*N = {2**29}"
+    ):
         device.run(kernel, x, y)
     device.run(
         compiled(device, "X: i32[N], Y: u8[16]", "launch()\nY[:] = X.view(u8)[:16]"), x[:8], y
