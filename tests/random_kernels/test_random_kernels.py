@@ -4,32 +4,18 @@ import pytest
 
 import harness
 from random_kernels.check import Plan, check
-from random_kernels.generate import generate
-
-FEATURES = [
-    "pipelines",
-    "constant_operands",
-    "tensor_edges",
-    "integers",
-    "gemm_slices",
-    "fill",
-    "narrow_sums",
-    "floats",
-    "divergence",
-    "ragged_loops",
-    "returns",
-]
+from random_kernels.generate import FEATURES, generate
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("feature", FEATURES)
 def test_simulator_agrees_with_the_model(feature, seed):
     check(generate(seed, [feature]), Plan())
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(24))
 def test_features_together(seed):
-    check(generate(seed, FEATURES), Plan())
+    check(generate(seed), Plan())
 
 
 @pytest.mark.gpu

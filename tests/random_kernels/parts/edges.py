@@ -30,6 +30,9 @@ class Edges:
 
         spaces = [space for space in ("shared", "fragment") if f"{space}_edges" in k.features]
         first = feature.removesuffix("_edges") if feature.endswith("_edges") else "tensor"
+        # The compiler drops the clipping where it can bound an index, so some nearly have a bound.
+        self.cursory = k.pick(0.1, 0.1, 0.8)
+        k.line(f"cursor: i32 = {k.pick(0, 0, 1, 'n % 2')}")
         self.kept = []  # what is on the chip, with its shape
         self.buffers = [self.declare(space) for space in (first, k.pick("tensor", *spaces))]
 
@@ -44,14 +47,15 @@ class Edges:
             stages = k.bind("s", f"shared({self.dtype}[2, {rows}, {columns}])")
             k.line(f"{stages}[:] = X[:{rows}, :{columns}]")
             self.kept += [(f"{stages}[{stage}]", (rows, columns)) for stage in (0, 1)]
-            return Buffer(f"{stages}[{k.pick(0, 1, 'n % 2')}]", (rows, columns), space)
+            return Buffer(f"{stages}[{k.pick(0, 1, 'n % 2', 'n % 3')}]", (rows, columns), space)
         name = k.bind(space[0], f"{space}({self.dtype}[{rows}, {columns}])")
         k.line(f"copy({name}, X[:{rows}, :{columns}])")
         self.kept.append((name, (rows, columns)))
         return Buffer(name, (rows, columns), space)
 
     def choices(self):
-        return {self.read: 3, self.write: 3, self.move: 2, self.add_up: 1, self.stage: 1.5}
+        choices = {self.read: 3, self.write: 3, self.move: 2, self.add_up: 1, self.stage: 1.5}
+        return choices | {self.step: 2 * self.cursory, self.walk: 8 * self.cursory}
 
     def finish(self):
         for text, shape in self.kept:
@@ -72,6 +76,10 @@ class Edges:
         k = self.k
         if k.chance(self.wideness):
             return self.far(*FAR)
+        if k.chance(self.cursory):
+            limit = count - k.pick(1, 1, 0)
+            near = k.pick("cursor - 1", "cursor + 1", f"min(cursor, {limit})", f"cursor & {limit}")
+            return k.pick(0, 0, "cursor", "cursor", near)
         if k.chance(0.35):
             return k.pick(count - 1, k.random.randrange(count))
         return f"{k.scalar()} % {count + k.pick(0, 0, 1)}{k.pick('', '', '', ' - 1')}"
@@ -89,15 +97,15 @@ class Edges:
         first = k.bind("at", self.far("i64") if k.chance(self.wideness) else start)
         return f"{first} : {first} + {extent}"
 
-    def bounds(self, size, space):
+    def bounds(self, size):
         """A slice with edges of its own, and about how long it is."""
         k = self.k
         low, high = k.pick(0, 0, 1, 4), size - k.pick(0, 0, 1, 4)
         if high <= low or k.chance(0.4):
             return ":", size
-        if space == "tensor" and k.chance(self.wideness):
+        if k.chance(self.wideness):
             return f"{low} : {self.far('i64', 'u32', 'u64')}", size
-        if space == "tensor" and k.chance(0.5):
+        if k.chance(0.5):
             return f"{k.pick(low, f'{k.scalar()} % 5 - 2')} : {high + 2} - {k.scalar()} % 7", size
         return f"{low}:{high}", high - low
 
@@ -105,12 +113,10 @@ class Edges:
         k = self.k
         text, sizes = buffer.text, buffer.shape
         if k.chance(0.3):
-            slices, sizes = zip(*(self.bounds(size, buffer.space) for size in sizes), strict=True)
+            slices, sizes = zip(*map(self.bounds, sizes), strict=True)
             text += f"[{', '.join(slices)}]"
-        if len(shape) == 1:  # only a tensor's row may be outside
-            row = self.index(sizes[0]) if buffer.space == "tensor" else None
-            text += f"[{row or k.pick(sizes[0] - 1, f'{k.scalar()} % {sizes[0]}')}]"
-            sizes = sizes[1:]
+        if len(shape) == 1:
+            text, sizes = f"{text}[{self.index(sizes[0])}]", sizes[1:]
         is_turned = len(shape) == 2 and k.chance(0.1)
         pairs = list(zip(sizes, shape[::-1] if is_turned else shape, strict=True))
         if k.chance(0.6):
@@ -161,6 +167,31 @@ class Edges:
         axis = self.k.random.randrange(len(shape))
         value = f"{self.k.pick('sum', 'min')}(i32({self.operand(shape)}), axis={axis})"
         self.k.record("i32", shape[:axis] + shape[axis + 1 :], value)
+
+    def step(self):
+        k = self.k
+        k.line(k.pick(*["cursor += 1"] * 4, "cursor -= 1", "cursor = 1 - cursor", "cursor ^= 1"))
+        if k.chance(0.6):
+            k.line(f"if {self.test_of_cursor()}: cursor = {k.pick(0, 0, 1)}")
+
+    def test_of_cursor(self):
+        k = self.k
+        test = f"cursor {k.pick('<', '<=', '==', '==', '!=', '>=', '>')} {k.pick(0, 1, 2, 2, 3)}"
+        return k.pick(test, test, test, f"not {test}", f"{test} {k.pick('and', 'or')} n > 2")
+
+    def walk(self):
+        """A loop that steps the cursor, with a use of it that a branch or a jump may guard."""
+        k = self.k
+        index, steps_first, guard = k.fresh("k"), k.chance(0.5), k.pick("if", "jump", None)
+        with k.loop_block(f"for {index} in range({k.pick('n', '2', '4')}):", index):
+            if steps_first:
+                self.step()
+            if guard == "jump":
+                k.line(f"if {self.test_of_cursor()}: {k.pick('break', 'continue')}")
+            with k.block(f"if {self.test_of_cursor() if guard == 'if' else True}:"):
+                k.pick(self.read, self.write)()
+            if not steps_first:
+                self.step()
 
     def stage(self):
         """A load that the scheduler may run early, and by TMA."""

@@ -15,6 +15,8 @@ class GemmSlices:
         # How often an extent is off the tensor cores' grid, and how often an operand is constant.
         self.oddness = 0 if self.is_constant else k.pick(0.2, 0.5, 0.9)
         self.constancy = 0.7 if self.is_constant else 0.1 * ("constant_operands" in k.features)
+        has_edges = {"shared_edges", "fragment_edges"} <= k.features and not self.is_constant
+        self.overrun = k.pick(0, 0, 0.15) * has_edges  # how often a slice may pass an edge
         self.dtype = k.pick("f16", "f16", "bf16")
         self.rows = k.pick(64, 128) if k.threads >= 128 else 64
         self.columns = k.pick(32, 64, 128 if self.is_constant else 48)
@@ -35,7 +37,7 @@ class GemmSlices:
             k.line("copy(gc, GC[cta_id()])")
 
     def choices(self):
-        return {self.multiply: 4, self.multiply_in_loop: 6 * self.constancy, self.touch: 1}
+        return {self.multiply: 4, self.multiply_in_loop: 6 * self.constancy, self.touch: 1.5}
 
     def finish(self):
         self.k.line("copy(GC[cta_id()], gc)")
@@ -46,8 +48,11 @@ class GemmSlices:
         return self.k.pick(size, grid * self.k.random.randint(1, size // grid))
 
     def span(self, size, extent, grid):
-        """A slice that is inside `size`."""
         k = self.k
+        if k.chance(self.overrun):
+            step = k.pick(1, 8, grid)
+            first = k.bind("at", k.pick(size - min(step, size), f"({k.scalar()} % 4 - 1) * {step}"))
+            return f"{first} : {first} + {extent}"
         if extent == size:
             return ":"
         step = k.pick(1, 1, 8) if k.chance(self.oddness) else grid
@@ -101,6 +106,9 @@ class GemmSlices:
 
     def touch(self):
         k = self.k
-        rows = self.span(self.rows, self.extent(self.rows, 64), 64)
-        columns = self.span(self.columns, self.extent(self.columns, 8), 8)
-        k.line(f"gc[{rows}, {columns}] {k.pick('+= 1', '*= -1', '= 5')}")
+        shape = self.extent(self.rows, 64), self.extent(self.columns, 8)
+        view = f"gc[{self.span(self.rows, shape[0], 64)}, {self.span(self.columns, shape[1], 8)}]"
+        if k.chance(0.4):
+            k.record("f32", shape, view)
+        else:
+            k.line(f"{view} {k.pick('+= 1', '*= -1', '= 5')}")
