@@ -23,6 +23,8 @@ typedef struct Sum {
 struct Owner {
     const View *view;
     Sum index[TX_MAX_RANK];
+    Sum least[TX_MAX_RANK], most[TX_MAX_RANK]; /* with the loops' counters at their bounds */
+    VEC(Sum) wholes; /* what the indices are the digits of, as `i` is in Y[i // N, i % N] */
     /* From the conditions around the access: what is 0, and the range of thread_id(). */
     VEC(Sum) zeros;
     Facts threads;
@@ -32,7 +34,9 @@ typedef struct Reader {
     Hazards *h;
     const Stmt *top;
     int steps;
-    bool changes; /* for find_change */
+    int bound;     /* 1 or -1 to read an upper or a lower bound, and 0 for the value */
+    bool is_index; /* if it wraps it is outside the buffer, so its sign is no matter */
+    bool changes;  /* for find_change */
 } Reader;
 
 static Facts scaled(Facts facts, int64_t factor) {
@@ -64,29 +68,108 @@ static void add_number(Sum *sum, Level level, int64_t factor) {
 
 static void add_expr(Reader *r, Sum *sum, Expr *e, int64_t factor);
 
-/* Returns whether the variable's definition says more about it than its range does. A role counts
- * its threads anew, so a number that was taken outside it says nothing. */
-static bool add_definition(Reader *r, Sum *sum, const Var *var, int64_t factor) {
-    const Stmt *s = tx_definition(r->h->uniformity, var);
-    if (!s || ++r->steps > MAX_STEPS) return false;
+/* What divides a form, without its term in `counter`; -1 if that term is not just `counter`. */
+static int64_t step_divisor(Expr *e, const Var *counter) {
+    Affine form = tx_affine(e);
+    int64_t divisor = tx_gcd64(0, form.constant), own = 0;
+    for (const Term *term = form.terms; term < form.terms + form.count; term++) {
+        if (term->atom->op == OP_VAR && term->atom->var == counter)
+            own = term->factor;
+        else
+            divisor = tx_gcd64(divisor, scaled(term->atom->facts, term->factor).divisor);
+    }
+    return own == (counter != NULL) ? divisor : -1;
+}
+
+/* What divides all the steps of a counter, or -1 if the variable is set in another way too. */
+static int64_t stride_of(const Stmt *definition) {
+    if (definition->kind == STMT_FOR) return step_divisor(definition->step, NULL);
+    int64_t stride = 0;
+    for (const Stmt *s = definition; s && stride >= 0; s = tx_next_stmt(definition->parent, s)) {
+        if (s->kind != STMT_SET || s->var != definition->var) continue;
+        int64_t step = step_divisor(s->value, s->var);
+        stride = step < 0 ? -1 : tx_gcd64(stride, step);
+    }
+    return stride;
+}
+
+/* A role counts its threads anew, so a number that was taken outside it says nothing. */
+static const Stmt *definition_of(Reader *r, const Expr *e) {
+    const Stmt *s = e->op == OP_VAR ? tx_definition(r->h->uniformity, e->var) : NULL;
+    bool counts = s && ++r->steps <= MAX_STEPS && tx_enclosing(s, STMT_ROLE) == r->h->scope.role;
+    return counts ? s : NULL;
+}
+
+/* Returns whether the variable's definition says more about it than its range does. */
+static bool add_definition(Reader *r, Sum *sum, Expr *atom, int64_t factor) {
+    const Stmt *s = definition_of(r, atom);
+    if (!s) return false;
     Scope scope = tx_scope_of(r->h->b.kernel, s);
-    if (scope.role != r->h->scope.role) return false;
-    if (s->kind == STMT_LET && var->kind == VAR_LET) {
+    Expr *first = s->kind == STMT_FOR ? s->start : s->value;
+    if (s->kind == STMT_LET && s->var->kind == VAR_LET) {
         add_expr(r, sum, s->value, factor);
-    } else if (s->kind == STMT_FOR && !is_uniform(r, s->start)) {
-        add_expr(r, sum, s->start, factor);
-        Affine step = tx_affine(s->step);
-        Facts steps = {INT32_MIN, INT32_MAX, tx_gcd64(0, step.constant)};
-        for (const Term *term = step.terms; term < step.terms + step.count; term++)
-            steps.divisor =
-                tx_gcd64(steps.divisor, scaled(term->atom->facts, term->factor).divisor);
-        VEC_PUSH(r->h->b.job, &sum->varying, scaled(steps, factor));
+    } else if (s->kind == STMT_FOR && r->bound && s->step->facts.min > 0) {
+        bool is_last = r->bound * factor > 0;
+        add_expr(r, sum, is_last ? s->value : first, factor);
+        sum->constant -= is_last ? factor : 0;
+    } else if ((s->kind == STMT_FOR || s->var->kind == VAR_MUTABLE) && !is_uniform(r, first)) {
+        int64_t stride = stride_of(s);
+        if (stride < 0) return false;
+        add_expr(r, sum, first, factor);
+        VEC_PUSH(r->h->b.job, &sum->varying, scaled((Facts){INT32_MIN, INT32_MAX, stride}, factor));
     } else if (s->kind == STMT_EACH && scope.owner == scope.role) {
         add_number(sum, s->level, factor);
     } else {
         return false;
     }
     return true;
+}
+
+/* whole // base or whole % base, however it is spelled. */
+typedef struct Digit {
+    Expr *whole, *base;
+    bool is_low;
+} Digit;
+
+static Digit digit_of(Reader *r, Expr *e) {
+    Builder *b = &r->h->b;
+    int64_t k = e->count == 2 ? tx_constant_or(e->args[1], -1) : -1;
+    if (e->op == OP_FLOOR_DIV || e->op == OP_MOD)
+        return (Digit){e->args[0], e->args[1], e->op == OP_MOD};
+    if (e->op == OP_SHR && k >= 0 && k < 30)
+        return (Digit){e->args[0], tx_int(b, e->type.dtype, 1 << k), false};
+    if (e->op == OP_AND && k > 0 && k < MAX_FACTOR && (k & (k + 1)) == 0 && e->type.dtype == DT_I32)
+        return (Digit){e->args[0], tx_int(b, e->type.dtype, k + 1), true};
+    return (Digit){0};
+}
+
+/* Returns whether the atom is a lane or a warp, as thread_id() % 32 and thread_id() // 32 are. */
+static bool add_warp_digit(Reader *r, Sum *sum, Expr *atom, int64_t factor) {
+    enum { LANES = TX_WARP_THREADS };
+    Digit digit = digit_of(r, atom);
+    if (!digit.whole || !tx_is_value(digit.base, LANES) || r->bound || ++r->steps > MAX_STEPS)
+        return false;
+    Sum whole = {0};
+    add_expr(r, &whole, digit.whole, 1);
+    int64_t divisor =
+        tx_gcd64(whole.constant, tx_gcd64(whole.factor[WARP], whole.factor[WARPGROUP]));
+    for (int i = 0; i < whole.fixed.count; i++)
+        divisor = tx_gcd64(divisor, whole.fixed.at[i].factor);
+    if (whole.factor[LANE] != 1 || whole.varying.count || divisor % LANES != 0) return false;
+    if (digit.is_low) {
+        sum->factor[LANE] += factor;
+        return true;
+    }
+    if (factor != 1) return false;
+    sum->constant += whole.constant / LANES;
+    for (Number n = WARP; n < NUMBERS; n++) sum->factor[n] += whole.factor[n] / LANES;
+    for (const Term *term = whole.fixed.at; term != VEC_END(&whole.fixed); term++)
+        VEC_PUSH(r->h->b.job, &sum->fixed, (Term){term->factor / LANES, term->atom});
+    return true;
+}
+
+static bool is_counted(const Reader *r, DType dtype) {
+    return dtype == DT_I32 || dtype == DT_I64 || (dtype == DT_U32 && r->is_index && !r->bound);
 }
 
 static void add_atom(Reader *r, Sum *sum, Expr *atom, int64_t factor) {
@@ -97,7 +180,11 @@ static void add_atom(Reader *r, Sum *sum, Expr *atom, int64_t factor) {
         add_number(sum, atom->op == OP_WARP_ID ? LEVEL_WARP : LEVEL_THREAD, factor);
     else if (is_fixed(r, atom))
         VEC_PUSH(job, &sum->fixed, (Term){factor, atom});
-    else if (atom->op != OP_VAR || !add_definition(r, sum, atom->var, factor))
+    else if (atom->op == OP_CONVERT && r->is_index && !r->bound &&
+             atom->args[0]->type.dtype != DT_I64 && is_counted(r, atom->args[0]->type.dtype) &&
+             atom->args[0]->facts.min >= 0)
+        add_expr(r, sum, atom->args[0], factor);
+    else if (!add_definition(r, sum, atom, factor) && !add_warp_digit(r, sum, atom, factor))
         VEC_PUSH(job, &sum->varying, scaled(atom->facts, factor));
 }
 
@@ -107,8 +194,7 @@ static bool is_small(int64_t x) {
 
 static void add_expr(Reader *r, Sum *sum, Expr *e, int64_t factor) {
     Affine form = tx_affine(e);
-    bool fits = (e->type.dtype == DT_I32 || e->type.dtype == DT_I64) && is_small(form.constant) &&
-                is_small(sum->constant);
+    bool fits = is_counted(r, e->type.dtype) && is_small(form.constant) && is_small(sum->constant);
     for (int i = 0; i < form.count; i++)
         fits = fits && is_small(form.terms[i].factor) && is_small(form.terms[i].factor * factor);
     if (!fits) {
@@ -167,17 +253,74 @@ static void add_condition(Reader *r, Owner *owner, Expr *condition, bool holds) 
     }
 }
 
+static Expr *unnamed(Reader *r, Expr *e) {
+    for (const Stmt *s; (s = definition_of(r, e)) && s->kind == STMT_LET &&
+                        s->var->kind == VAR_LET &&
+                        !(tx_op_info(s->value->op)->effects & FX_EFFECT);)
+        e = s->value;
+    return e;
+}
+
+/* The one term that tells two values of `e` apart, or NULL. */
+static Expr *moving_part(Reader *r, Expr *e) {
+    for (;;) {
+        Affine form = tx_affine(e = unnamed(r, e));
+        Expr *part = NULL;
+        for (const Term *term = form.terms; term < form.terms + form.count; term++) {
+            if (is_fixed(r, term->atom)) continue;
+            if (part) return NULL;
+            part = term->atom;
+        }
+        if (!part || part == e) return part;
+        e = part;
+    }
+}
+
+static bool find_mutable(void *context, Expr *e) {
+    *(bool *)context |= e->op == OP_VIEW || (e->op == OP_VAR && e->var->kind == VAR_MUTABLE);
+    return true;
+}
+
+/* Equal indices have equal digits, and two digits give their whole, which may be a digit too. */
+static void join_digits(Reader *r, Owner *owner) {
+    Digit digits[2 * TX_MAX_RANK];
+    int count = 0;
+    for (int d = 0; d < owner->view->buffer->shape.rank; d++) {
+        Expr *part = moving_part(r, owner->view->start[d]);
+        if (part && tx_view_dim_along(owner->view, d) < 0) digits[count++] = digit_of(r, part);
+    }
+    for (int i = 0; i < count; i++) {
+        for (int j = 0; j < i && digits[i].whole && count < TX_COUNT(digits); j++) {
+            Digit x = digits[i], y = digits[j];
+            if (!y.whole || x.is_low == y.is_low || !tx_expr_equal(x.whole, y.whole) ||
+                !tx_expr_equal(x.base, y.base) || !is_fixed(r, x.base))
+                continue;
+            bool may_change = false; /* between the lines that take the two digits */
+            tx_visit(x.whole, find_mutable, &may_change);
+            if (may_change) continue;
+            Sum whole = {0};
+            add_expr(r, &whole, x.whole, 1);
+            VEC_PUSH(r->h->b.job, &owner->wholes, whole);
+            digits[count++] = digit_of(r, unnamed(r, x.whole));
+        }
+    }
+}
+
 const Owner *tx_owner_of(Hazards *h, const Stmt *top, const Touch *touch) {
     Owner *owner = NEW(h->b.job, Owner);
     owner->threads = (Facts){0, tx_role_threads(h->b.kernel, h->scope) - 1, 1};
     const View *view = owner->view = touch->as_written;
     for (int d = 0; view && d < view->buffer->shape.rank; d++) {
-        add_expr(&(Reader){.h = h, .top = top}, &owner->index[d], view->start[d], 1);
+        Sum *sums[] = {&owner->least[d], &owner->index[d], &owner->most[d]};
         int along = tx_view_dim_along(view, d);
-        if (along < 0) continue;
-        Facts within = {0, tx_max64(view->extent[along]->facts.max - 1, 0), 1};
-        VEC_PUSH(h->b.job, &owner->index[d].varying, within);
+        int64_t last = along < 0 ? 0 : tx_max64(view->extent[along]->facts.max - 1, 0);
+        for (int i = 0; i < TX_COUNT(sums); i++) {
+            add_expr(&(Reader){h, top, .bound = i - 1, .is_index = true}, sums[i], view->start[d],
+                     1);
+            if (last > 0) VEC_PUSH(h->b.job, &sums[i]->varying, (Facts){0, last, 1});
+        }
     }
+    if (view) join_digits(&(Reader){.h = h, .top = top}, owner);
     for (const Stmt *s = touch->stmt; s != top; s = tx_parent(s)) {
         const Stmt *outer = tx_parent(s);
         if (outer->kind == STMT_IF)
@@ -253,6 +396,9 @@ static bool agree_on(const Hazards *h, const Owner *x, const Owner *y, Number nu
     if (are_comparable(x, y))
         for (int d = 0; d < x->view->buffer->shape.rank; d++)
             if (pins(h, &x->index[d], &y->index[d], number)) return true;
+    if (x->view && y->view && tx_view_equal(x->view, y->view))
+        for (int i = 0; i < x->wholes.count; i++)
+            if (pins(h, &x->wholes.at[i], &x->wholes.at[i], number)) return true;
     for (int i = 0; i < x->zeros.count; i++)
         for (int j = 0; j < y->zeros.count; j++)
             if (pins(h, &x->zeros.at[i], &y->zeros.at[j], number)) return true;
@@ -275,14 +421,19 @@ static Facts range_of(const Owner *owner, const Sum *sum, const Sum *other) {
     return range;
 }
 
-/* As s[t] and s[t + 64] are, under `if t < 64`. */
+static bool is_below(const Owner *x, const Sum *most, const Owner *y, const Sum *least) {
+    return range_of(x, most, least).max < range_of(y, least, most).min;
+}
+
+/* As s[t] and s[t + 64] are under `if t < 64`, and X[j] and X[j + n] in a loop that stops at n. */
 static bool are_apart(const Owner *x, const Owner *y) {
     if (!are_comparable(x, y) || x->threads.min > x->threads.max || y->threads.min > y->threads.max)
         return false;
     for (int d = 0; d < x->view->buffer->shape.rank; d++) {
-        Facts p = range_of(x, &x->index[d], &y->index[d]),
-              q = range_of(y, &y->index[d], &x->index[d]);
-        if (p.max < q.min || q.max < p.min) return true;
+        if (is_below(x, &x->index[d], y, &y->index[d]) ||
+            is_below(y, &y->index[d], x, &x->index[d]) ||
+            is_below(x, &x->most[d], y, &y->least[d]) || is_below(y, &y->most[d], x, &x->least[d]))
+            return true;
     }
     return false;
 }

@@ -24,7 +24,7 @@ typedef struct Finder {
     int *node_marks, *stmt_marks, mark;
     PollList polls;
 
-    Stmt *loop;
+    Stmt *loop; /* searches stay within it, unless it is NULL */
     bool makes_progress;
     Sources *sources; /* the search in hand */
     Follow follow;
@@ -67,7 +67,8 @@ static void add_control(Finder *f, const Stmt *s);
 
 /* Nobody waits for the product of two tiles, so a gemm's operands are left out. */
 static void add_stmt(Finder *f, Stmt *s) {
-    if (s == f->loop || f->stmt_marks[s->id] == f->mark || !tx_contains(f->loop, s)) return;
+    if (s == f->loop || f->stmt_marks[s->id] == f->mark || (f->loop && !tx_contains(f->loop, s)))
+        return;
     f->stmt_marks[s->id] = f->mark;
     VEC_PUSH(f->kernel->job, &f->sources->stmts, s);
     if (f->follow == FOLLOW_CONTROL) add_control(f, s);
@@ -152,14 +153,91 @@ static bool always_runs(const Finder *f, const Block *block, StmtList stmts) {
 /* How strictly to judge whether a loop moves on. */
 typedef struct Rule {
     Follow follow;
-    const Buffer
-        *flags;        /* an update that takes these in may change nothing, as in `seen |= F[0]` */
-    bool trusts_leaps; /* unless it adds them, as `x = Next[x]` does not */
+    const Buffer *flags; /* if set, an update that memory can hold still is no step */
+    bool trusts_leaps;   /* though it takes in the flags, as `x = Next[x]` does */
 } Rule;
 
-static bool is_step(const Stmt *update, const Sources *sources, Rule rule) {
-    return !rule.flags || !has_read_of(sources, rule.flags) ||
-           (rule.trusts_leaps && update->value->op != OP_ADD);
+static Expr *new_value(const Stmt *s) {
+    if (s->kind == STMT_SET) return s->value;
+    return tx_is_op(s, OP_ASSIGN) || tx_is_op(s, OP_COPY) ? s->value->args[1] : NULL;
+}
+
+static Expr *unnamed(const Finder *f, Expr *e) {
+    while (e->op == OP_VAR && e->var->kind == VAR_LET && tx_definition(f->u, e->var))
+        e = tx_definition(f->u, e->var)->value;
+    return e;
+}
+
+static bool depends_on(Finder *f, Stmt *s, Expr *e, int node, Follow follow) {
+    Sources sources = sources_of(f, s, e, follow);
+    return has_node(&sources, node);
+}
+
+/* The operand of `x = where(c, x, y)` that leaves x as it is, or 0. */
+static int keeping_side(const Finder *f, const Stmt *s) {
+    const Expr *value = s->kind == STMT_SET ? unnamed(f, s->value) : NULL;
+    for (int side = 1; value && value->op == OP_WHERE && side <= 2; side++) {
+        const Expr *kept = unnamed(f, value->args[side]);
+        if (kept->op == OP_VAR && kept->var == s->var) return side;
+    }
+    return 0;
+}
+
+/* As the two bounds of a bisection are: where one is kept, the other moves. */
+static bool is_one_of_pair(const Finder *f, const Stmt *update) {
+    int side = keeping_side(f, update);
+    for (const Stmt *s = update->parent->first; s && side; s = s->next)
+        if (keeping_side(f, s) == 3 - side &&
+            tx_expr_equal(unnamed(f, s->value)->args[0], unnamed(f, update->value)->args[0]))
+            return true;
+    return false;
+}
+
+/* As the result of `F[0] if c else x` may hold x. */
+static bool may_hold(const Finder *f, const Var *result, const Var *var) {
+    StmtList writers = f->writers[result->id];
+    for (int i = 0; i < writers.count; i++) {
+        const Expr *value =
+            writers.at[i]->kind == STMT_SET ? unnamed(f, writers.at[i]->value) : NULL;
+        if (value && value->op == OP_VAR && value->var == var) return true;
+    }
+    return false;
+}
+
+/* Whether some operand leaves the value as it is, as 0 does in `seen |= F[0]`. Arithmetic on floats
+ * is taken for a solver's. */
+static bool may_stand_still(const Finder *f, const Stmt *update) {
+    const Expr *value = unnamed(f, new_value(update));
+    bool is_float = tx_is_float(value->type.dtype);
+    switch (value->op) {
+    case OP_WHERE: return keeping_side(f, update) != 0;
+    case OP_VAR: return may_hold(f, value->var, update->var);
+    case OP_MAXIMUM:
+    case OP_MINIMUM: return !is_float || !tx_is_tile(value);
+    case OP_ADD:
+    case OP_SUB:
+    case OP_OR: return !is_float;
+    default: return false;
+    }
+}
+
+/* As `k ^= 1`, `k = 1 - k` and `k = where(k == 3, 0, k + 1)` do. */
+static bool comes_round(Finder *f, Stmt *update, int node) {
+    Expr *value = unnamed(f, new_value(update));
+    if (tx_is_float(value->type.dtype)) return false;
+    if (value->op == OP_SUB) return !depends_on(f, update, value->args[0], node, FOLLOW_DATA);
+    if (value->op != OP_WHERE) return value->op == OP_XOR;
+    return !depends_on(f, update, value->args[1], node, FOLLOW_DATA) ||
+           !depends_on(f, update, value->args[2], node, FOLLOW_DATA);
+}
+
+static bool is_step(Finder *f, Stmt *update, int node, Rule rule) {
+    if (rule.follow == FOLLOW_PROGRESS && comes_round(f, update, node)) return false;
+    if (!rule.flags || is_one_of_pair(f, update)) return true;
+    Sources sources = sources_of(f, update, new_value(update), FOLLOW_DATA);
+    if (sources.reads.count > 0 && may_stand_still(f, update)) return false;
+    return rule.trusts_leaps || tx_is_float(rule.flags->dtype) ||
+           !has_read_of(&sources, rule.flags);
 }
 
 /* Appends the updates by which the node's value in one trip follows from that in the trip before.
@@ -170,15 +248,13 @@ static void add_steps(Finder *f, int node, Rule rule, StmtList *steps) {
     for (int i = 0; i < writers.count; i++) {
         Stmt *s = writers.at[i];
         if (s == f->loop || !tx_contains(f->loop, s)) continue;
-        bool is_update = s->kind == STMT_SET || tx_is_op(s, OP_ASSIGN) || tx_is_op(s, OP_COPY);
-        Sources sources = {0};
-        if (is_update)
-            sources =
-                sources_of(f, s, s->kind == STMT_SET ? s->value : s->value->args[1], rule.follow);
-        if (has_node(&sources, node)) {
-            if (is_step(s, &sources, rule)) VEC_PUSH(f->kernel->job, steps, s);
-        } else if (s->kind == STMT_LET || s->kind == STMT_DECLARE || s->parent == &f->loop->body) {
-            steps->count = before; /* it starts afresh in each trip */
+        bool is_reset = rule.follow == FOLLOW_PROGRESS && s->kind == STMT_SET &&
+                        !tx_is_float(s->var->type.dtype);
+        if (new_value(s) && depends_on(f, s, new_value(s), node, rule.follow)) {
+            if (is_step(f, s, node, rule)) VEC_PUSH(f->kernel->job, steps, s);
+        } else if (s->kind == STMT_LET || s->kind == STMT_DECLARE || s->parent == &f->loop->body ||
+                   (is_reset && s->value->is_stable)) {
+            steps->count = before; /* it starts afresh */
             return;
         }
     }
@@ -192,6 +268,18 @@ static bool changes_memory(const Stmt *s) {
     return addend->facts.min > 0 || addend->facts.max < 0;
 }
 
+/* Whether the loop also takes back what the statement adds, as one that tries for a lock does. */
+static bool is_undone(const Finder *f, const Stmt *s) {
+    if (!tx_is_op(s, OP_ATOMIC_ADD) || !tx_is_constant(s->value->args[1], NULL)) return false;
+    TX_EACH_STMT (other, &f->loop->body)
+        if (tx_is_op(other, OP_ATOMIC_ADD) &&
+            tx_expr_equal(other->value->args[0], s->value->args[0]) &&
+            (uint32_t)tx_constant_or(other->value->args[1], 0) ==
+                -(uint32_t)s->value->args[1]->integer)
+            return true;
+    return false;
+}
+
 /* Whether every trip changes something that the expression depends on. */
 static bool advances(Finder *f, Stmt *s, Expr *e, Rule rule) {
     Sources sources = sources_of(f, s, e, rule.follow);
@@ -200,7 +288,8 @@ static bool advances(Finder *f, Stmt *s, Expr *e, Rule rule) {
     for (int i = 0; i < sources.nodes.count; i++) add_steps(f, sources.nodes.at[i], rule, &steps);
     for (int i = 0; i < sources.stmts.count; i++) {
         Stmt *draw = sources.stmts.at[i];
-        if (draw->kind == STMT_LET && tx_is_op(draw, OP_ATOMIC_ADD) && changes_memory(draw))
+        if (draw->kind == STMT_LET && tx_is_op(draw, OP_ATOMIC_ADD) && changes_memory(draw) &&
+            !is_undone(f, draw))
             VEC_PUSH(f->kernel->job, &steps, draw);
     }
     return steps.count > 0 && always_runs(f, &f->loop->body, steps);
@@ -229,15 +318,55 @@ static bool surely_moves_on(Finder *f, const Access *read, Stmt *s, Expr *test) 
     const Buffer *buffer = read->view->buffer;
     bool is_table = f->loop->kind == STMT_FOR && !buffer->is_written; /* as in T[k % 8] */
     Follow follow = is_table ? FOLLOW_DATA : FOLLOW_PROGRESS;
-    const Buffer *flags = tx_is_float(buffer->dtype) ? NULL : buffer;
     StmtList writes = own_writes(f, read, tx_covers);
-    return address_advances(f, read, (Rule){follow, flags, true}) ||
-           advances(f, s, test, (Rule){follow, flags, false}) ||
-           (writes.count > 0 && always_runs(f, &f->loop->body, writes));
+    return address_advances(f, read, (Rule){follow, buffer, true}) ||
+           advances(f, s, test, (Rule){follow, buffer, false}) ||
+           (writes.count > 0 && !is_undone(f, writes.at[0]) &&
+            always_runs(f, &f->loop->body, writes));
+}
+
+/* Whether a variable of the read's address starts at a value that was loaded from another tensor.
+ */
+static bool starts_at_key(Finder *f, const Access *read) {
+    Stmt *loop = f->loop;
+    Sources sources;
+    f->loop = NULL;
+    begin(f, &sources, FOLLOW_DATA);
+    for (int d = 0; d < read->view->buffer->shape.rank; d++)
+        add_expr(f, read->stmt, read->view->start[d]);
+    finish(f);
+    f->loop = loop;
+    for (const Access *key = sources.reads.at; key != VEC_END(&sources.reads); key++)
+        if (key->view->buffer != read->view->buffer && !tx_contains(loop, key->stmt) &&
+            tx_view_level(f->u, key->view) > LEVEL_CLUSTER)
+            return true;
+    return false;
+}
+
+static bool is_input(const Buffer *buffer) {
+    return buffer->space == SPACE_GLOBAL && !buffer->is_written;
+}
+
+/* Whether the read shows that the loop computes: it looks up a key or a float in a table, or the
+ * loop updates those floats, as a solver does. Its test then waits for no input. */
+static bool shows_work(Finder *f, const Access *read) {
+    const Buffer *buffer = read->view->buffer;
+    bool is_float = tx_is_float(buffer->dtype);
+    if (!is_input(buffer))
+        return is_float && buffer->space == SPACE_GLOBAL &&
+               own_writes(f, read, tx_may_overlap).count > 0;
+    return address_advances(f, read, (Rule){FOLLOW_DATA, buffer, true}) &&
+           (is_float || starts_at_key(f, read));
+}
+
+static bool any_shows_work(Finder *f, AccessList reads) {
+    for (int i = 0; i < reads.count; i++)
+        if (shows_work(f, &reads.at[i])) return true;
+    return false;
 }
 
 static bool may_move_on(Finder *f, const Access *read) {
-    return address_advances(f, read, (Rule){.follow = FOLLOW_DATA}) ||
+    return address_advances(f, read, (Rule){FOLLOW_DATA, read->view->buffer, true}) ||
            own_writes(f, read, tx_may_overlap).count > 0;
 }
 
@@ -303,6 +432,10 @@ static void examine_test(Finder *f, Stmt *s, Expr *test) {
         buffer->is_volatile |= f->loop->kind == STMT_WHILE && buffer->is_written &&
                                read->view->rank == 0 && !tx_is_op(read->stmt, OP_ATOMIC_ADD);
         if (!others_may_write(f, read->view) || surely_moves_on(f, read, s, test)) continue;
+        if (is_input(buffer) && any_shows_work(f, sources.reads)) {
+            f->makes_progress = true;
+            continue;
+        }
         Poll poll = {f->loop, *read, test, .is_doubtful = may_move_on(f, read)};
         VEC_PUSH(f->kernel->job, &f->polls, poll);
         polls |= !poll.is_doubtful;
@@ -359,6 +492,19 @@ static void examine_loop(Finder *f, Stmt *loop) {
     for (int i = 0; i < exits.stmts.count; i++) examine_stmt(f, exits.stmts.at[i]);
     if (f->polls.count == first && !f->makes_progress) refuse_if_stuck(f, &exits);
     for (int i = first; i < f->polls.count; i++) f->polls.at[i].is_endless = !f->makes_progress;
+}
+
+/* A loop that does work of its own, as a search that ends early does, is not waiting. */
+bool tx_is_wait(Job *job, const Poll *poll) {
+    if (poll->is_doubtful || poll->is_endless) return !poll->is_doubtful;
+    const Buffer *flags = poll->read.view->buffer;
+    AccessList accesses = tx_block_accesses(job, &poll->loop->body);
+    for (const Access *a = accesses.at; a != VEC_END(&accesses); a++) {
+        const Buffer *buffer = a->view->buffer;
+        if (buffer->space != SPACE_GLOBAL) continue;
+        if (buffer == flags ? !a->reads : !a->writes && !buffer->is_polled) return false;
+    }
+    return true;
 }
 
 PollList tx_find_polls(Kernel *kernel, const Uniformity *u) {

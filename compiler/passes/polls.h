@@ -26,6 +26,8 @@ typedef VEC(Poll) PollList;
 
 /* Needs staged operands. Also makes volatile each written tensor on which a `while` depends. */
 PollList tx_find_polls(Kernel *kernel, const Uniformity *u);
+/* Whether its loop is there to wait, with a time limit or without. Needs marked flags. */
+bool tx_is_wait(Job *job, const Poll *poll);
 /* Whether a poll may wait for a CTA that has not started. */
 bool tx_needs_residency(Kernel *kernel, const Uniformity *u, PollList polls);
 

@@ -49,7 +49,7 @@ static bool is_signalled_after(Job *job, Stmt *top, Stmt *wait, const Buffer *bu
 
 const Stmt *tx_find_wait_for_later(Job *job, Stmt *top, PollList polls) {
     for (const Poll *poll = polls.at; poll != VEC_END(&polls); poll++)
-        if (poll->is_endless && tx_contains(top, poll->loop) &&
+        if (tx_contains(top, poll->loop) && tx_is_wait(job, poll) &&
             is_signalled_after(job, top, poll->loop, poll->read.view->buffer))
             return poll->loop;
     for (Stmt *s = top; s; s = tx_next_under(top, s)) {

@@ -13,25 +13,37 @@ typedef struct Survey {
     AccessList accesses;
 } Survey;
 
-/* A loop that does work of its own, as a search that ends early does, is not waiting. */
-static bool only_waits(const Survey *survey, const Poll *poll) {
-    const Buffer *flags = poll->read.view->buffer;
-    for (const Access *a = survey->accesses.at; a != VEC_END(&survey->accesses); a++) {
-        const Buffer *buffer = a->view->buffer;
-        if (buffer->space != SPACE_GLOBAL || !tx_contains(poll->loop, a->stmt)) continue;
-        if (buffer == flags ? !a->reads : !a->writes && !buffer->is_polled) return false;
-    }
-    return true;
+/* A number from a counter, which may have been passed on through shared memory. */
+static bool is_drawn(const Survey *survey, Expr *e, int depth) {
+    if (depth == MAX_DEPTH) return false;
+    const Stmt *s = e->op == OP_VAR ? tx_definition(survey->u, e->var) : NULL;
+    if (s)
+        return s->kind == STMT_LET && e->var->kind == VAR_LET &&
+               is_drawn(survey, s->value, depth + 1);
+    if (e->op == OP_ATOMIC_ADD) return e->args[1]->facts.min > 0;
+    if (e->op != OP_VIEW || e->view->buffer->space != SPACE_SHARED) return false;
+    for (const Access *a = survey->accesses.at; a != VEC_END(&survey->accesses); a++)
+        if (a->writes && a->view->buffer == e->view->buffer && tx_is_op(a->stmt, OP_ASSIGN) &&
+            is_drawn(survey, a->stmt->value->args[1], depth + 1))
+            return true;
+    return false;
 }
 
-/* A CTA's own number, or one that it has drawn from a counter. */
-static bool is_own_number(const Survey *survey, Expr *e) {
+static bool is_same_in_all(Survey *survey, Expr *e) {
+    return tx_resolved(e)->op == OP_CTA_COUNT || tx_launch_form(&survey->b, e);
+}
+
+/* A CTA's own number or one that it has drawn, or a digit or a multiple of that. */
+static bool is_own_number(Survey *survey, Expr *e) {
     e = tx_resolved(e);
     if (e->op == OP_CTA_ID || e->op == OP_CLUSTER_ID) return true;
     const Stmt *s = e->op == OP_VAR ? tx_definition(survey->u, e->var) : NULL;
-    return s && s->kind == STMT_LET && e->var->kind == VAR_LET &&
-           (s->value->op == OP_ATOMIC_ADD ||
-            (s->value->op == OP_VIEW && s->value->view->buffer->space == SPACE_SHARED));
+    if (s && s->kind == STMT_LET && e->var->kind == VAR_LET && s->value->count == 2 &&
+        s->value->op != OP_ATOMIC_ADD)
+        e = s->value;
+    if (e->op == OP_MUL || e->op == OP_FLOOR_DIV || e->op == OP_MOD)
+        return is_same_in_all(survey, e->args[1]) && is_own_number(survey, e->args[0]);
+    return e->op == OP_VAR && is_drawn(survey, e, 0);
 }
 
 /* Whether later CTAs have larger values. */
@@ -41,20 +53,22 @@ static bool rises(Survey *survey, Expr *e) {
     for (const Term *term = form.terms; term < form.terms + form.count; term++) {
         if (term->factor > 0 && is_own_number(survey, term->atom))
             has_own = true;
-        else if (!tx_launch_form(&survey->b, term->atom))
+        else if (!is_same_in_all(survey, term->atom))
             return false;
     }
     return has_own;
 }
 
+static bool is_at_most(const Expr *e, const Var *var) {
+    if (e->op == OP_WHERE) return is_at_most(e->args[1], var) && is_at_most(e->args[2], var);
+    if (e->op == OP_SUB) return is_at_most(e->args[0], var) && e->args[1]->facts.min >= 0;
+    if (e->op == OP_ADD) return is_at_most(e->args[0], var) && e->args[1]->facts.max <= 0;
+    return e->op == OP_VAR && e->var == var;
+}
+
 static bool only_falls(const Survey *survey, Var *var) {
     TX_EACH_STMT (s, &survey->b.kernel->body)
-        if (s->kind == STMT_SET && s->var == var &&
-            !(s->value->op == OP_SUB && s->value->args[0]->op == OP_VAR &&
-              s->value->args[0]->var == var && s->value->args[1]->facts.min >= 0) &&
-            !(s->value->op == OP_ADD && s->value->args[0]->op == OP_VAR &&
-              s->value->args[0]->var == var && s->value->args[1]->facts.max <= 0))
-            return false;
+        if (s->kind == STMT_SET && s->var == var && !is_at_most(s->value, var)) return false;
     return true;
 }
 
@@ -91,12 +105,13 @@ static bool reads_earlier_flags(Survey *survey, const View *read) {
 }
 
 /* As in `while Turn[0] != cta_id()`. */
-static bool takes_turns(const Survey *survey, const Poll *poll) {
+static bool takes_turns(Survey *survey, const Poll *poll) {
     const Expr *test = poll->test;
     for (int i = 0; i < test->count && test->count == 2; i++) {
         Expr *own = tx_resolved(test->args[i]);
         const Stmt *s = own->op == OP_VAR ? tx_definition(survey->u, own->var) : NULL;
-        if (is_own_number(survey, own) && !(s && tx_contains(poll->loop, s))) return true;
+        if (own->op != OP_MUL && is_own_number(survey, own) && !(s && tx_contains(poll->loop, s)))
+            return true;
     }
     return false;
 }
@@ -107,8 +122,7 @@ bool tx_needs_residency(Kernel *kernel, const Uniformity *u, PollList polls) {
                      tx_block_accesses(kernel->job, &kernel->body)};
     for (const Poll *poll = polls.at; poll != VEC_END(&polls); poll++) {
         const View *view = poll->read.view;
-        if (view->buffer->is_written && !poll->is_doubtful &&
-            (poll->is_endless || only_waits(&survey, poll)) &&
+        if (view->buffer->is_written && tx_is_wait(kernel->job, poll) &&
             !reads_earlier_flags(&survey, view) && !takes_turns(&survey, poll))
             return true;
     }

@@ -21,6 +21,10 @@ WAITS = {
     "unrolled": "c: i32 = 0\nwhile c < n:\n    c = 0\n    for i in unroll(4): c += flags[1 + i]",
     "largest": "c: i32 = 0\nwhile c < n: c = max(c, flags[0])",
     "one by one": "c: i32 = 0\nwhile c < n:\n    if flags[1 + c] == 1: c += 1",
+    "by choice": "c: i32 = 0\nwhile c < n: c = where(flags[1 + c] == 1, c + 1, c)",
+    "counting down": "c: i32 = n\nwhile c > 0: c -= flags[c]",
+    "masked": "c: i32 = 0\nwhile c == 0: c |= flags[0] & 4",
+    "shared goal": "s = shared(i32[1])\ns[:] = n\ngoal = s[0]\nwhile flags[0] < goal: pass",
     "each its own": "while flags[1 + thread_id() % n] == 0: pass",
     "tile": "while any(load(flags[1:5]) == 0): pass",
     "sum": "while sum(flags[1:5]) < n: pass",
@@ -86,6 +90,14 @@ def test_a_meeting_that_cannot_be_resident_is_refused(device, wait):
         "k: i32 = 0\n    while Flag[k % 4] == 0: k += 1",
         "k: i32 = 0\n    while k < 4: k += Flag[k]",
         "seen: i32 = 0\n    while seen == 0: seen |= Flag[0]",
+        "seen: i32 = 0\n    while seen == 0: seen += Flag[0] % 2",
+        "seen: f32 = 0\n    while seen == 0: seen = max(seen, X[0])",
+        "seen: f32 = nan\n    while seen != seen: seen = X[0] if seen != seen else seen",
+        "a: f32 = 0\n    b: i32 = 0\n    while i32(a) + b < 2: a = X[0]; b |= Flag[0]",
+        "k: i32 = 0\n    while Flag[k] == 0: k ^= 1",
+        "k: i32 = 0\n    while Flag[k] == 0: k = 1 - k",
+        "k: i32 = 0\n    while Flag[k] == 0: k = where(k == 3, 0, k + 1)",
+        "k: i32 = 0\n    while Flag[k] == 0:\n        k += 1\n        if k == 4: k = 0",
     ],
 )
 def test_a_flag_from_outside_makes_no_argument_invariant(wait):
@@ -110,6 +122,9 @@ def test(Flag: i32[4], X: f32[128], Y: f32[128]):
         "while atomic_add(Y[0], 1) < X[0]: k += 1",
         "hi: i32 = N\n    while k < hi:\n        mid = (k + hi) // 2\n"
         "        if X[mid] < 5: k = mid + 1\n        else: hi = mid",
+        "hi: i32 = N\n    while k < hi:\n        mid = (k + hi) // 2\n        less = X[mid] < 5\n"
+        "        k = where(less, mid + 1, k)\n        hi = where(less, hi, mid)",
+        "k = Y[k] % N\n    while X[k] != X[0] and X[k] != -1: k = (k + 1) % N",
     ],
 )
 def test_a_loop_that_moves_on_is_no_poll(loop):
@@ -129,6 +144,8 @@ CHAINS = {
     "neighbour": "if me > 0:\n    while flags[me - 1] == 0: pass",
     "turn": "while turn[0] != me: pass",
     "look back": "for j in range(me - 1, max(me - 3, -1), -1):\n    while flags[j] == 0: pass",
+    "by choice": "j: i32 = me - 1\nwhile j >= max(me - 2, 0): j = where(flags[j] != 0, j - 1, j)",
+    "turn of a digit": "while turn[0] != me % N: pass",
     "author's word": "if me > 0:\n    while flags[(me + N - 1) % N] == 0: pass",
 }
 
@@ -151,6 +168,88 @@ def test(X: i32[N], Y: i32[N]):
     y = np.zeros_like(x)
     device.run(device.compile(source).test, x, y)
     np.testing.assert_array_equal(y, np.cumsum(x))
+
+
+def test_a_chain_along_each_row_runs_on_a_grid_of_any_size(device):
+    source = """
+    @kernel
+    def test(Y: i32[R, C]):
+        launch(grid=R * C, warps=1)
+        done = workspace(i32[R, C], zeroed=True)
+        r, c = divmod(cta_id(), C)
+        with one(thread):
+            if c > 0:
+                while done[r, c - 1] == 0:
+                    pass
+                Y[r, c] += Y[r, c - 1]
+            done[r, c] = 1
+    """
+    y = np.ones((1500 if device.is_gpu else 40, 4), np.int32)
+    device.run(device.compile(source).test, y)
+    assert (y == [1, 2, 3, 4]).all()
+
+
+def test_a_generation_is_no_turn(device):
+    source = """
+    @kernel
+    def test(Y: i32[4], n: i32):
+        launch(grid=n, warps=1)
+        state = workspace(i32[2], zeroed=True)
+        with one(thread):
+            generation = atomic_add(state[1], 0)
+            if atomic_add(state[0], 1) == n - 1:
+                atomic_add(state[1], 1)
+            while atomic_add(state[1], 0) == generation:
+                pass
+    """
+    with pytest.raises(tirxc.ArgumentError, match="wait for each other"):
+        device.run(device.compile(source).test, np.zeros(4, np.int32), 100_000)
+
+
+def test_a_lock_made_of_additions_acquires_and_releases():
+    source = """
+@kernel
+def test(Y: i32[4]):
+    launch(grid=8, warps=1)
+    lock = workspace(i32[1], zeroed=True)
+    with one(thread):
+        while atomic_add(lock[0], 1) != 0:
+            atomic_add(lock[0], -1)
+        Y[0] += 1
+        atomic_add(lock[0], -1)
+"""
+    printed = tirxc.emit(source, "tirx", arch="sm_90a")
+    assert re.search(r"lock\[0\], 1\)\s+fence.*Y\[0\] \+= 1\s+fence", printed, re.DOTALL)
+
+
+def test_a_solver_does_not_poll_its_tolerance():
+    source = """
+@kernel
+def test(X: f32[32], Tolerance: f32[4]):
+    launch(warps=1)
+    while max(abs(X)) > Tolerance[0]:
+        X[:] = X * 0.5
+"""
+    assert not re.search("acquire|fence", tirxc.emit(source, "ptx", arch="sm_90a"))
+
+
+def test_a_wait_with_a_limit_runs_beside_its_else(device):
+    source = """
+    @kernel
+    def test(Y: i32[4]):
+        launch(warps=2)
+        flag = workspace(i32[1], zeroed=True)
+        if thread_id() == 0:
+            for i in range(10**5):
+                if flag[0] != 0:
+                    Y[0] = 1
+                    break
+        elif thread_id() == 32:
+            flag[0] = 1
+    """
+    y = np.zeros(4, np.int32)
+    device.run(device.compile(source).test, y)
+    assert y[0] == 1
 
 
 def test_probing_a_table_of_its_own_runs_on_a_grid_of_any_size(device):

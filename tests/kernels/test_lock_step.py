@@ -211,3 +211,41 @@ def test_a_conflict_that_cannot_be_ordered_is_refused(simulator):
     """
     with pytest.raises(tirxc.CompileError, match=r":12:.*race with line 11 on `s`.*at line 10"):
         check(simulator, body, THREADS)
+
+
+@pytest.mark.parametrize(
+    "start, step, index",
+    [
+        ("t", "i += 96", "0, i"),
+        ("t", "i += 128 - i32(i < 64)", "0, i"),
+        ("t", "i = 2 * i + 128", "0, i"),
+        ("t", "i += 128", "i // 16, i % 8"),
+        ("t", "i += 128", "t // 64, t % 32"),
+        ("t // 32", "i += 128", "0, i"),
+        ("t % 32", "i += 128", "0, i"),
+    ],
+)
+def test_indices_that_nearly_have_one_owner(start, step, index):
+    source = f"""
+@kernel
+def test(Y: i32[M, N]):
+    launch(warps=4)
+    t = thread_id()
+    i: i32 = {start}
+    while i + t < N:
+        k = i
+        Y[{index.replace("i", "k")}] += t
+        {step}
+"""
+    assert ".red.or" in tirxc.emit(source, "ptx", arch="sm_90a")
+
+
+def test_halves_that_overlap_by_one(device):
+    body = """
+        for j in range(t, n + 1, 128):
+            s[j] = 0
+            s[j + n] += 1000
+    """
+    want = np.where(THREADS <= 40, 0, THREADS)
+    want[40:81] += 1000
+    check(device, body, want, n=40)
