@@ -4,7 +4,7 @@
 #include "backend/header.h"
 #include "backend/launch.h"
 #include "ir/print.h"
-#include "passes/passes.h"
+#include "pipeline.h"
 #include "support/text.h"
 
 #include <stdlib.h>
@@ -23,26 +23,34 @@ void tx_compilation_free(Compilation *c) {
 
 /* ---- Options ---- */
 
-typedef VEC(Arch) ArchList;
+typedef VEC(const Target *) TargetList;
 
-static Arch arch_named(Compilation *c, const char *name) {
-    if (strcmp(name, tx_arch_name(ARCH_SM_90A)) == 0) return ARCH_SM_90A;
-    if (strcmp(name, tx_arch_name(ARCH_SM_100A)) == 0) return ARCH_SM_100A;
-    tx_give_up(c, TIRX_ERR_ARGUMENT,
-               tx_format(&c->job, "unknown architecture `%s`: there are sm_90a and sm_100a", name));
+static const Target *target_named(Compilation *c, const char *name) {
+    const Target *target = tx_target_named(name);
+    if (target) return target;
+    Text names = {.job = &c->job};
+    for (int i = 0; tx_target_at(i); i++)
+        tx_append(&names, "%s%s",
+                  i == 0                ? ""
+                  : tx_target_at(i + 1) ? ", "
+                                        : " and ",
+                  tx_target_at(i)->name);
+    tx_give_up(
+        c, TIRX_ERR_ARGUMENT,
+        tx_format(&c->job, "unknown architecture `%s`: there are %s", name, tx_text(&names)));
 }
 
 /* Each once, in the caller's order. */
-static ArchList wanted_arches(Compilation *c) {
-    ArchList arches = {0};
-    unsigned seen = 0;
+static TargetList wanted_targets(Compilation *c) {
+    TargetList targets = {0};
     for (int i = 0; i < c->options->arches.count; i++) {
-        Arch arch = arch_named(c, c->options->arches.at[i]);
-        if (!(seen & 1U << arch)) VEC_PUSH(&c->job, &arches, arch);
-        seen |= 1U << arch;
+        const Target *target = target_named(c, c->options->arches.at[i]);
+        bool is_new = true;
+        for (int j = 0; j < targets.count; j++) is_new &= targets.at[j] != target;
+        if (is_new) VEC_PUSH(&c->job, &targets, target);
     }
-    if (arches.count == 0) VEC_PUSH(&c->job, &arches, ARCH_SM_100A);
-    return arches;
+    if (targets.count == 0) VEC_PUSH(&c->job, &targets, tx_default_target());
+    return targets;
 }
 
 static void check_pass(Compilation *c, const char *name) {
@@ -64,7 +72,7 @@ void tx_check_options(Compilation *c) {
     const tirx_options *options = c->options;
     if (options->memory.status != JOB_OK) tx_give_up(c, TIRX_ERR_NOMEM, "out of memory");
     if (options->mistake) tx_give_up(c, TIRX_ERR_ARGUMENT, options->mistake);
-    if (wanted_arches(c).count > 1 && !emits_module(options))
+    if (wanted_targets(c).count > 1 && !emits_module(options))
         tx_give_up(c, TIRX_ERR_ARGUMENT,
                    "only a module or a header holds several architectures: name just one");
     if (options->after) check_pass(c, options->after);
@@ -75,11 +83,11 @@ void tx_check_options(Compilation *c) {
 
 /* ---- From source to kernels ---- */
 
-static Program elaborate(Compilation *c, Arch arch, bool skips_bodies) {
+static Program elaborate(Compilation *c, const Target *target, bool skips_bodies) {
     Job *job = &c->job;
     const tirx_options *options = c->options;
     ElaborateOptions wanted = {
-        .arch = arch,
+        .target = target,
         .import_dirs = options->import_dirs,
         .unaligned = options->unaligned,
         .kernel = options->kernel,
@@ -95,12 +103,12 @@ static Program elaborate(Compilation *c, Arch arch, bool skips_bodies) {
         VEC_PUSH(job, &c->absent_files, program.absent_files.at[i]);
     if (program.kernels.count == 0)
         tx_fail(job, (Loc){.source = c->source}, "there is no @kernel function here for %s",
-                tx_arch_name(arch));
+                target->name);
     return program;
 }
 
 Program tx_elaborate_constants(Compilation *c) {
-    return elaborate(c, wanted_arches(c).at[0], true);
+    return elaborate(c, wanted_targets(c).at[0], true);
 }
 
 typedef struct PassRun {
@@ -114,8 +122,8 @@ static void run_passes(void *context) {
 }
 
 /* One kernel's errors do not hide another's. */
-static Entry *prepare_kernels(Compilation *c, Arch arch, int *count) {
-    Program program = elaborate(c, arch, false);
+static Entry *prepare_kernels(Compilation *c, const Target *target, int *count) {
+    Program program = elaborate(c, target, false);
     PassRun run = {.options.sequential = c->options->sequential};
     if (c->options->emit == TIRX_EMIT_TIRX)
         run.options.stop_after = c->options->after ? c->options->after : TX_LAST_SOURCE_PASS;
@@ -151,12 +159,12 @@ static Assembly assemble(Compilation *c, Entry *entries, int count) {
     return assembly;
 }
 
-static Bytes emit_module(Compilation *c, ArchList arches) {
+static Bytes emit_module(Compilation *c, TargetList targets) {
     Job *job = &c->job;
     VEC(Plan) plans = {0};
-    for (int a = 0; a < arches.count; a++) {
+    for (int a = 0; a < targets.count; a++) {
         int count;
-        Entry *entries = prepare_kernels(c, arches.at[a], &count);
+        Entry *entries = prepare_kernels(c, targets.at[a], &count);
         for (int i = 0; i < count; i++) {
             Assembly assembly = assemble(c, &entries[i], 1);
             VEC_PUSH(job, &plans, tx_plan_launch(job, &assembly));
@@ -180,9 +188,9 @@ static Bytes emit_source(Compilation *c, const Entry *entries, int count) {
     return text_bytes(tx_print_kernels(&c->job, kernels, count));
 }
 
-static Bytes emit_form(Compilation *c, Arch arch) {
+static Bytes emit_form(Compilation *c, const Target *target) {
     int count;
-    Entry *entries = prepare_kernels(c, arch, &count);
+    Entry *entries = prepare_kernels(c, target, &count);
     switch (c->options->emit) {
     case TIRX_EMIT_TIRX: return emit_source(c, entries, count);
     case TIRX_EMIT_LLVM: return text_bytes(tx_generate_llvm(&c->machine, entries, count));
@@ -192,7 +200,7 @@ static Bytes emit_form(Compilation *c, Arch arch) {
 }
 
 void tx_compile(Compilation *c) {
-    ArchList arches = wanted_arches(c);
+    TargetList targets = wanted_targets(c);
     c->job.explain = c->options->explain;
-    c->output = emits_module(c->options) ? emit_module(c, arches) : emit_form(c, arches.at[0]);
+    c->output = emits_module(c->options) ? emit_module(c, targets) : emit_form(c, targets.at[0]);
 }

@@ -177,7 +177,7 @@ static bool has_pair_form(const Codegen *g, Op op, DType dtype) {
     case OP_ADD:
     case OP_SUB:
     case OP_MUL:
-    case OP_FMA: return is_half || (dtype == DT_F32 && g->kernel->arch == ARCH_SM_100A);
+    case OP_FMA: return is_half || (dtype == DT_F32 && g->kernel->target->has_packed_f32);
     case OP_NEG:
     case OP_ABS:
     case OP_MINIMUM:

@@ -10,7 +10,7 @@
 
 static void build_module(Machine *machine, Entry *entries, int count) {
     Job *job = entries[0].kernel->job;
-    tx_machine_open(job, machine, entries[0].kernel->arch);
+    tx_machine_open(job, machine, entries[0].kernel->target);
     tx_begin_lines(machine, entries[0].kernel);
     for (int i = 0; i < count; i++) {
         Codegen g = {

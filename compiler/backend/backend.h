@@ -1,4 +1,4 @@
-/* backend.h: lowered kernels to LLVM IR and to PTX. dispatch/lower.h says what "lowered" leaves. */
+/* backend.h: lowered kernels to LLVM IR and to PTX. paths/lowering.h says what "lowered" leaves. */
 #ifndef TX_BACKEND_BACKEND_H
 #define TX_BACKEND_BACKEND_H
 

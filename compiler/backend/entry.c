@@ -151,7 +151,7 @@ static void set_launch_bounds(Codegen *g, Entry *entry) {
     /* ptxas sees neither dynamic shared memory nor TMEM, and would save registers for CTAs that
      * have no room. */
     if (kernel->entry_registers || kernel->tmem_columns ||
-        2 * kernel->shared_bytes > TX_MAX_SHARED_BYTES)
+        2 * kernel->shared_bytes > kernel->target->shared_bytes)
         entry->min_ctas = 1;
     if (entry->min_ctas)
         add_string_attribute(g, whole, "nvvm.minctasm", tx_format(g->job, "%d", entry->min_ctas));

@@ -25,18 +25,11 @@ static bool starts_with(const char *text, const char *prefix) {
 }
 
 static void check_arch(const Call *call) {
-    static const struct {
-        const char *prefix;
-        Arch arch;
-    } exclusive[] = {
-        {"wgmma.", ARCH_SM_90A},
-        {"tcgen05.", ARCH_SM_100A},
-        {"clusterlaunchcontrol.", ARCH_SM_100A},
-    };
-    for (int i = 0; i < TX_COUNT(exclusive); i++)
-        if (starts_with(call->name, exclusive[i].prefix) &&
-            call->g->kernel->arch != exclusive[i].arch)
-            refuse(call, "is not on this architecture");
+    const Target *target = call->g->kernel->target;
+    if ((starts_with(call->name, "wgmma.") && !target->has_wgmma) ||
+        (starts_with(call->name, "tcgen05.") && !target->has_tmem) ||
+        (starts_with(call->name, "clusterlaunchcontrol.") && !target->has_launch_control))
+        refuse(call, "is not on this architecture");
 }
 
 /* ---- The declaration ---- */

@@ -260,14 +260,11 @@ static void plan_labels(Planner *p, Plan *plan) {
 /* A GPU places CTAs without regard to TMEM, and one that finds none free waits for its neighbour to
  * end. Where that neighbour may be waiting for it, shared memory keeps the two off one SM. */
 static int shared_bytes_to_reserve(const Kernel *kernel) {
-    enum {
-        RESERVED_BYTES = 1024,
-        SM_BYTES = TX_MAX_SHARED_BYTES + RESERVED_BYTES,
-        LEAST_COLUMNS = 32
-    };
+    enum { RESERVED_BYTES = 1024, LEAST_COLUMNS = 32 };
     if (!kernel->needs_residency || kernel->tmem_columns == 0) return kernel->shared_bytes;
     int64_t ctas = TX_TMEM_COLUMNS / tx_max64(LEAST_COLUMNS, tx_next_pow2(kernel->tmem_columns));
-    return (int)tx_max64(kernel->shared_bytes, SM_BYTES / (ctas + 1) + 1 - RESERVED_BYTES);
+    int sm_bytes = kernel->target->shared_bytes + RESERVED_BYTES;
+    return (int)tx_max64(kernel->shared_bytes, sm_bytes / (ctas + 1) + 1 - RESERVED_BYTES);
 }
 
 Plan tx_plan_launch(Job *job, const Assembly *assembly) {
@@ -276,7 +273,7 @@ Plan tx_plan_launch(Job *job, const Assembly *assembly) {
     Planner p = {.job = job, .kernel = kernel};
     Plan plan = {
         .name = kernel->name,
-        .arch = tx_arch_name(kernel->arch),
+        .arch = kernel->target->name,
         .entry = entry->symbol,
         .ptx = assembly->ptx,
         .cubin = assembly->cubin.data,

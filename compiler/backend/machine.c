@@ -107,17 +107,17 @@ void tx_machine_release(Machine *machine) {
     *machine = (Machine){0};
 }
 
-void tx_machine_open(Job *job, Machine *machine, Arch arch) {
+void tx_machine_open(Job *job, Machine *machine, const Target *target) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up_llvm);
     tx_machine_release(machine);
 
-    LLVMTargetRef target;
-    if (LLVMGetTargetFromTriple(TRIPLE, &target, &machine->message))
+    LLVMTargetRef nvptx;
+    if (LLVMGetTargetFromTriple(TRIPLE, &nvptx, &machine->message))
         tx_internal(job, (Loc){0}, "LLVM: %s", machine->message);
     machine->target =
-        LLVMCreateTargetMachine(target, TRIPLE, tx_arch_name(arch), "+ptx88",
-                                LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
+        LLVMCreateTargetMachine(nvptx, TRIPLE, target->name, "+ptx88", LLVMCodeGenLevelDefault,
+                                LLVMRelocDefault, LLVMCodeModelDefault);
     machine->context = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(machine->context, on_diagnostic, machine);
     machine->module = LLVMModuleCreateWithNameInContext("tirxc", machine->context);

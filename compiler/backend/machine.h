@@ -5,7 +5,7 @@
 #include "backend/backend.h"
 
 /* Starts an empty module, in place of any earlier one. */
-void tx_machine_open(Job *job, Machine *machine, Arch arch);
+void tx_machine_open(Job *job, Machine *machine, const Target *target);
 /* Verifies the module, and optimises it. */
 void tx_machine_optimize(Job *job, Machine *machine);
 const char *tx_machine_print(Job *job, Machine *machine);

@@ -63,7 +63,7 @@ typedef struct Run {
 static void run_in_folder(Run *run) {
     Job *job = run->job;
     Assembly *assembly = run->assembly;
-    const char *arch = tx_arch_name(assembly->entries[0].kernel->arch);
+    const char *arch = assembly->entries[0].kernel->target->name;
     const char *const argv[] = {run->program, "-arch",     arch,       "-v", "-lineinfo",
                                 "-o",         run->output, run->input, NULL};
     int write_error = tx_write_bytes(run->input, (Bytes){assembly->ptx, strlen(assembly->ptx)});
@@ -145,7 +145,7 @@ static void check_usage(Job *job, const Kernel *kernel, Usage usage) {
         tx_warning(job, kernel->loc,
                    "`%s` spills registers on %s: %d bytes stored and %d loaded a thread; smaller "
                    "tiles or more warps would hold less in each thread",
-                   kernel->name, tx_arch_name(kernel->arch), usage.spill_store_bytes,
+                   kernel->name, kernel->target->name, usage.spill_store_bytes,
                    usage.spill_load_bytes);
     /* Roles share the registers that the CTA starts with: with fewer, one would wait for ever. */
     if (usage.registers > 0 && usage.registers < kernel->entry_registers)

@@ -46,13 +46,13 @@ static void name_target(Elaborator *el, const Node *target, Value v, Age age) {
 }
 
 /* A target, with the expressions in it evaluated. */
-typedef struct Target {
+typedef struct Destination {
     Names *names; /* with the node's text, for a name or an attribute */
     Value owner, index;
-} Target;
+} Destination;
 
-static Target eval_target(Elaborator *el, const Node *node) {
-    Target target = {0};
+static Destination eval_target(Elaborator *el, const Node *node) {
+    Destination target = {0};
     if (node->kind == NODE_NAME) {
         target.names = el->at.context.names;
     } else if (node->kind == NODE_ATTRIBUTE) {
@@ -84,7 +84,7 @@ static void check_attribute(Elaborator *el, const Object *object, const char *na
              name, object->name, name);
 }
 
-static void write_target(Elaborator *el, const Node *node, const Target *target, Value v,
+static void write_target(Elaborator *el, const Node *node, const Destination *target, Value v,
                          BindMode mode) {
     if (node->kind == NODE_ATTRIBUTE) check_attribute(el, target->owner.object, node->text);
     if (target->names)
@@ -123,7 +123,7 @@ void tx_assign(Elaborator *el, const Node *node, Value v, BindMode mode) {
         unpack(el, node->items, v, mode);
     } else {
         Stmt *previous = el->b.block->last;
-        Target target = eval_target(el, node);
+        Destination target = eval_target(el, node);
         write_target(el, node, &target, tx_preserve(el, v, previous), mode);
     }
     tx_ascend(el);
@@ -144,7 +144,7 @@ void tx_exec_assign(Elaborator *el, const Node *node) {
 
 void tx_exec_update(Elaborator *el, const Node *node) {
     const Node *left = node->left;
-    Target target = eval_target(el, left);
+    Destination target = eval_target(el, left);
     Value old = left->kind == NODE_NAME        ? tx_eval(el, left)
                 : left->kind == NODE_ATTRIBUTE ? tx_attribute(el, target.owner, left->text)
                                                : tx_subscript(el, target.owner, target.index);

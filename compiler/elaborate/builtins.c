@@ -31,7 +31,7 @@ Names *tx_make_builtins(Elaborator *el) {
     define_table(el, names, tx_layout_builtins);
     tx_define(el, names, "inf", tx_float_value(INFINITY));
     tx_define(el, names, "nan", tx_float_value(NAN));
-    tx_define(el, names, "arch", tx_string_value(tx_arch_name(el->options->arch)));
+    tx_define(el, names, "arch", tx_string_value(el->options->target->name));
     tx_define(el, names, "sm_count", tx_expr_value(tx_ref(&el->b, el->b.kernel->sm_count)));
     tx_define(el, names, "resident_clusters",
               tx_expr_value(tx_ref(&el->b, el->b.kernel->resident_clusters)));

@@ -77,7 +77,7 @@ static void write_layout(Elaborator *el, Buffer *buffer, Value v) {
 
 static Value declare(Elaborator *el, Space space, Type type, Value layout) {
     check_tile(el, type, "a buffer on the chip");
-    if (space == SPACE_TMEM && el->options->arch == ARCH_SM_90A)
+    if (space == SPACE_TMEM && !el->options->target->has_tmem)
         FAIL(el, "sm_90a has no tensor memory; accumulator(...) serves both targets");
     Buffer *buffer = tx_declare(&el->b, NULL, space, type);
     if (tx_is_given(layout)) write_layout(el, buffer, layout);

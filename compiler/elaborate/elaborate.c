@@ -10,7 +10,7 @@ static Elaborator *start(Job *job, const Source *source, const ElaborateOptions 
     Elaborator *el = NEW(job, Elaborator);
     *el = (Elaborator){.job = job, .options = options, .main = source};
     el->bytes_at_start = job->allocated_bytes;
-    Kernel *scratch = tx_kernel(job, "", (Loc){.source = source}, options->arch);
+    Kernel *scratch = tx_kernel(job, "", (Loc){.source = source}, options->target);
     el->b = tx_build_at_end(scratch, &scratch->body, scratch->loc);
     tx_open_region(el, &scratch->body);
     el->builtins = tx_make_builtins(el);
@@ -91,7 +91,7 @@ Program tx_elaborate(Job *job, const Source *source, const ElaborateOptions *opt
 }
 
 Layout tx_elaborate_layout(Job *job, const Source *expression, LayoutSubject subject) {
-    ElaborateOptions options = {.arch = ARCH_SM_100A};
+    ElaborateOptions options = {.target = tx_default_target()};
     Elaborator *el = start(job, expression, &options);
     el->at.context.names = tx_new_names(el, el->builtins);
     const Node *node = tx_parse_expression(job, expression);

@@ -16,7 +16,7 @@ typedef VEC(Define) DefineList;
 typedef VEC(DefineList) CandidateList;
 
 typedef struct ElaborateOptions {
-    Arch arch;
+    const Target *target;
     DefineList defines;
     StringList import_dirs;
     StringList unaligned; /* names of tensors */

@@ -199,7 +199,7 @@ const char *tx_keyword_advice(Elaborator *el, const char *keyword);
 
 /* Whether `y = v`, where y was `old`, may have been meant as `y[:] = v`. */
 bool tx_looks_like_store(Value old, Value v);
-void tx_warn_of_slips(Elaborator *el); /* once a kernel's body is done */
+void tx_lint(Elaborator *el); /* once a kernel's body is done */
 
 /* regions.c */
 

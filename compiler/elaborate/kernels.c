@@ -166,7 +166,7 @@ static Names *body_names(Elaborator *el, const Function *function) {
 
 Kernel *tx_elaborate_kernel(Elaborator *el, const Function *function) {
     const Node *definition = function->definition;
-    Kernel *kernel = tx_kernel(el->job, definition->text, definition->loc, el->options->arch);
+    Kernel *kernel = tx_kernel(el->job, definition->text, definition->loc, el->options->target);
     el->b = tx_build_at_end(kernel, &kernel->body, kernel->loc);
     el->in_kernel = true;
     tx_open_region(el, &kernel->body);
@@ -186,6 +186,6 @@ Kernel *tx_elaborate_kernel(Elaborator *el, const Function *function) {
     tx_close_region(el);
     if (!kernel->launch_loc.source)
         FAIL(el, "the kernel `%s` needs a launch(grid=..., warps=...)", kernel->name);
-    tx_warn_of_slips(el);
+    tx_lint(el);
     return kernel;
 }

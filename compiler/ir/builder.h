@@ -62,7 +62,7 @@ void tx_write(Builder *b, Buffer *buffer, Expr *offset_bytes, Expr *value);
 /* Emits a call of llvm.nvvm.`name`, and returns its result, or NULL if `type` is void. */
 Expr *tx_intrinsic(Builder *b, const char *name, Type type, int count, Expr *const *args);
 void tx_void_intrinsic(Builder *b, const char *name, int count, Expr *const *args);
-/* The same for inline PTX; dispatch/common/inline_ptx.h writes a text piece by piece. */
+/* The same for inline PTX; paths/common/inline_ptx.h writes a text piece by piece. */
 Expr *tx_asm(Builder *b, const char *text, Type type, int count, Expr *const *args);
 void tx_void_asm(Builder *b, const char *text, int count, Expr *const *args);
 

@@ -6,8 +6,8 @@
 #ifndef TX_IR_IR_H
 #define TX_IR_IR_H
 
-#include "ir/target.h"
 #include "ir/type.h"
+#include "target/target.h"
 
 typedef struct Expr Expr;
 typedef struct Stmt Stmt;
@@ -112,7 +112,7 @@ typedef enum Contents {
     CONTENTS_UNDEFINED,
     CONTENTS_ZEROED,
     CONTENTS_RESTORED, /* zeros, which the kernel leaves behind too */
-    CONTENTS_TRACE,    /* zeros, for dispatch/trace.c to fill */
+    CONTENTS_TRACE,    /* zeros, for lower/trace.c to fill */
 } Contents;
 
 typedef struct Buffer {
@@ -282,7 +282,7 @@ typedef struct Kernel {
     Job *job;
     const char *name;
     Loc loc;
-    Arch arch;
+    const Target *target;
     VEC(Parameter) parameters;
     VEC(Buffer *) workspaces;
     VEC(Var *) dimensions;
@@ -316,7 +316,7 @@ typedef struct Kernel {
     bool starts_early; /* it may start before the stream's previous kernel ends, and waits itself */
 } Kernel;
 
-Kernel *tx_kernel(Job *job, const char *name, Loc loc, Arch arch);
+Kernel *tx_kernel(Job *job, const char *name, Loc loc, const Target *target);
 int tx_cluster_size(const Kernel *kernel);
 
 /* LLVM and ptxas can be neither stopped nor bounded, so what reaches them is. */

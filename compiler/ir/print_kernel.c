@@ -330,7 +330,7 @@ static void print_launch(Printer *p, const Kernel *kernel) {
 
 static void print_checks(Printer *p, const Kernel *kernel) {
     begin_line(p);
-    PUT(p, "assert arch == \"%s\"\n", tx_arch_name(kernel->arch));
+    PUT(p, "assert arch == \"%s\"\n", kernel->target->name);
     for (int i = 0; i < kernel->checks.count; i++) {
         const Check *check = &kernel->checks.at[i];
         begin_line(p);

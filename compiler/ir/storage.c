@@ -92,7 +92,7 @@ static _Noreturn void fail_overflow(Kernel *kernel, const Buffer *buffer, int64_
 void tx_place_buffer(Kernel *kernel, Buffer *buffer, int64_t offset) {
     int limit = buffer->space == SPACE_TMEM            ? TX_TMEM_COLUMNS
                 : buffer->space == SPACE_NAMED_BARRIER ? TX_NAMED_BARRIERS
-                                                       : TX_MAX_SHARED_BYTES;
+                                                       : kernel->target->shared_bytes;
     int64_t end = offset + tx_storage_size(buffer);
     if (end > limit) fail_overflow(kernel, buffer, end, limit);
     buffer->offset = (int)offset;

@@ -6,10 +6,10 @@
  *                                                     loads(k + stages - 1)
  *                                                     wait; use
  *
- * `loads` is the load party's slice of the loop's body, with its own copy of each variable that it
- * changes. An iteration opens at most one epoch of a channel, so the stage that is taken is one
- * that the iteration before has finished with; the sync shows that all threads have. */
-#include "schedule/dependence.h"
+ * `loads` is the load role's slice of the loop's body, with its own copy of each variable that it
+ * changes. An iteration opens at most one live range of a channel, so the stage that is taken is
+ * one that the iteration before has finished with; the sync shows that all threads have. */
+#include "analysis/dependence.h"
 #include "schedule/overlap.h"
 #include "schedule/slice.h"
 #include "schedule/trips.h"
@@ -27,14 +27,14 @@ typedef struct Runner {
 
 static void survey(Runner *runner) {
     const Plan *plan = runner->plan;
-    for (int i = 0; i < plan->epochs.count; i++) {
-        const Epoch *epoch = plan->epochs.at[i];
-        if (epoch->loop != runner->loop) continue;
-        int stages = epoch->channel->stages;
+    for (int i = 0; i < plan->ranges.count; i++) {
+        const LiveRange *range = plan->ranges.at[i];
+        if (range->loop != runner->loop) continue;
+        int stages = range->channel->stages;
         if (!runner->stages || stages < runner->stages) runner->stages = stages;
-        runner->has_groups |= epoch->filler == FILL_CP_ASYNC;
-        runner->needs_fence |= epoch->filler == FILL_TMA && epoch->channel->is_touched_by_threads;
-        runner->reads_written_tensor |= epoch->reads_written_tensor;
+        runner->has_groups |= range->filler == FILL_CP_ASYNC;
+        runner->needs_fence |= range->filler == FILL_TMA && range->channel->is_touched_by_threads;
+        runner->reads_written_tensor |= range->reads_written_tensor;
     }
 }
 
@@ -139,7 +139,7 @@ static void run_ahead(Runner *runner) {
 
 void tx_run_loads_ahead(Plan *plan) {
     StmtList stmts = tx_list_stmts(plan->job, &plan->kernel->body);
-    StmtList marks = plan->marks[PARTY_LOAD];
+    StmtList marks = plan->marks[ROLE_LOAD];
     for (int i = stmts.count - 1; i >= 0; i--) {
         Runner runner = {.plan = plan, .loop = stmts.at[i]};
         if (runner.loop->stages == 0) continue;

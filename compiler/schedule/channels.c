@@ -1,9 +1,9 @@
-/* channels.c: give each epoch a channel.
+/* channels.c: give each live range a channel.
  *
- * Epochs of one kind that are never open at the same time share one, so a ring carries on from one
- * loop into the next and takes its memory once. Two different buffers of one loop do not: each is
- * to have that loop's number of stages. */
-#include "schedule/dependence.h"
+ * Live ranges of one kind that are never open at the same time share one, so a ring carries on from
+ * one loop into the next and takes its memory once. Two different buffers of one loop do not: each
+ * is to have that loop's number of stages. */
+#include "analysis/dependence.h"
 #include "schedule/plan.h"
 #include "support/text.h"
 
@@ -14,9 +14,9 @@ bool tx_is_mma(const Plan *plan, const Stmt *s) {
     return tx_is_listed(plan->mmas, s);
 }
 
-AccessList tx_part_uses(Job *job, const Epoch *epoch, const Part *part) {
+AccessList tx_part_uses(Job *job, const LiveRange *range, const Part *part) {
     AccessList uses = {0};
-    for (Stmt *s = epoch->filled->next; s != part->close->next; s = s->next) {
+    for (Stmt *s = range->filled->next; s != part->close->next; s = s->next) {
         if (!tx_mentions(s, part->buffer)) continue;
         AccessList accesses = tx_accesses(job, s);
         for (int i = 0; i < accesses.count; i++)
@@ -33,33 +33,33 @@ static bool is_async_gemm(Kernel *kernel, const Stmt *s) {
     return path && path->uses_async_proxy;
 }
 
-static void find_consumers(const Plan *plan, Epoch *epoch) {
-    for (int p = 0; p < epoch->parts.count; p++) {
-        const Part *part = &epoch->parts.at[p];
-        AccessList uses = tx_part_uses(plan->job, epoch, part);
+static void find_consumers(const Plan *plan, LiveRange *range) {
+    for (int p = 0; p < range->parts.count; p++) {
+        const Part *part = &range->parts.at[p];
+        AccessList uses = tx_part_uses(plan->job, range, part);
         for (int i = 0; i < uses.count; i++) {
             const Stmt *s = uses.at[i].stmt;
-            *(tx_is_mma(plan, s) ? &epoch->used_by_mma : &epoch->used_by_compute) = true;
-            epoch->is_touched_by_threads |= !is_async_gemm(plan->kernel, s);
+            *(tx_is_mma(plan, s) ? &range->used_by_mma : &range->used_by_compute) = true;
+            range->is_touched_by_threads |= !is_async_gemm(plan->kernel, s);
         }
         for (int i = 0; i < part->loads.count; i++)
-            epoch->reads_written_tensor |= tx_may_change(part->loads.at[i].src.buffer);
+            range->reads_written_tensor |= tx_may_change(part->loads.at[i].src.buffer);
     }
     /* Whoever writes the source must know that it has been read. */
-    epoch->used_by_compute |= epoch->reads_written_tensor || !epoch->used_by_mma;
-    epoch->is_touched_by_threads |= epoch->is_for_fragment;
+    range->used_by_compute |= range->reads_written_tensor || !range->used_by_mma;
+    range->is_touched_by_threads |= range->is_for_fragment;
 }
 
 void tx_plan_consumers(Plan *plan) {
-    for (int i = 0; i < plan->epochs.count; i++) find_consumers(plan, plan->epochs.at[i]);
+    for (int i = 0; i < plan->ranges.count; i++) find_consumers(plan, plan->ranges.at[i]);
 }
 
-static int wanted_stages(const Epoch *epoch) {
-    if (epoch->loop) return epoch->loop->stages;
-    return tx_enclosing_loop(epoch->open) ? DOUBLE_BUFFERED : 1;
+static int wanted_stages(const LiveRange *range) {
+    if (range->loop) return range->loop->stages;
+    return tx_enclosing_loop(range->open) ? DOUBLE_BUFFERED : 1;
 }
 
-static bool are_of_a_kind(const Epoch *a, const Epoch *b) {
+static bool are_of_a_kind(const LiveRange *a, const LiveRange *b) {
     if (a->filler != b->filler || a->is_multicast != b->is_multicast ||
         a->used_by_compute != b->used_by_compute || a->used_by_mma != b->used_by_mma ||
         a->parts.count != b->parts.count || wanted_stages(a) != wanted_stages(b))
@@ -69,7 +69,7 @@ static bool are_of_a_kind(const Epoch *a, const Epoch *b) {
     return true;
 }
 
-static bool can_take_turns(const Plan *plan, const Epoch *a, const Epoch *b) {
+static bool can_take_stages(const Plan *plan, const LiveRange *a, const LiveRange *b) {
     /* Running ahead keeps stages open through the whole loop. */
     if (plan->mode == MODE_AHEAD)
         return tx_precedes(a->loop, b->loop) || tx_precedes(b->loop, a->loop);
@@ -78,39 +78,39 @@ static bool can_take_turns(const Plan *plan, const Epoch *a, const Epoch *b) {
            a->parts.at[0].buffer == b->parts.at[0].buffer;
 }
 
-static bool can_join(const Plan *plan, const Channel *channel, const Epoch *epoch) {
-    if (!are_of_a_kind(channel->kind, epoch)) return false;
-    for (int i = 0; i < channel->epochs.count; i++)
-        if (!can_take_turns(plan, channel->epochs.at[i], epoch)) return false;
+static bool can_join(const Plan *plan, const Channel *channel, const LiveRange *range) {
+    if (!are_of_a_kind(channel->kind, range)) return false;
+    for (int i = 0; i < channel->ranges.count; i++)
+        if (!can_take_stages(plan, channel->ranges.at[i], range)) return false;
     return true;
 }
 
-static Channel *channel_for(Plan *plan, const Epoch *epoch) {
+static Channel *channel_for(Plan *plan, const LiveRange *range) {
     for (int i = 0; i < plan->channels.count; i++)
-        if (can_join(plan, plan->channels.at[i], epoch)) return plan->channels.at[i];
+        if (can_join(plan, plan->channels.at[i], range)) return plan->channels.at[i];
     Text name = {.job = plan->job};
-    for (int p = 0; p < epoch->parts.count; p++)
-        tx_append(&name, "%s%s", p > 0 ? "_" : "", epoch->parts.at[p].buffer->name);
+    for (int p = 0; p < range->parts.count; p++)
+        tx_append(&name, "%s%s", p > 0 ? "_" : "", range->parts.at[p].buffer->name);
     Channel *channel = NEW(plan->job, Channel);
-    *channel = (Channel){.name = tx_text(&name), .kind = epoch};
-    channel->wanted_stages = wanted_stages(epoch);
+    *channel = (Channel){.name = tx_text(&name), .kind = range};
+    channel->wanted_stages = wanted_stages(range);
     VEC_PUSH(plan->job, &plan->channels, channel);
     return channel;
 }
 
 void tx_plan_channels(Plan *plan) {
-    for (int i = 0; i < plan->epochs.count; i++) {
-        Epoch *epoch = plan->epochs.at[i];
-        epoch->channel = channel_for(plan, epoch);
-        epoch->channel->is_touched_by_threads |= epoch->is_touched_by_threads;
-        epoch->channel->reads_written_tensor |= epoch->reads_written_tensor;
-        VEC_PUSH(plan->job, &epoch->channel->epochs, epoch);
+    for (int i = 0; i < plan->ranges.count; i++) {
+        LiveRange *range = plan->ranges.at[i];
+        range->channel = channel_for(plan, range);
+        range->channel->is_touched_by_threads |= range->is_touched_by_threads;
+        range->channel->reads_written_tensor |= range->reads_written_tensor;
+        VEC_PUSH(plan->job, &range->channel->ranges, range);
     }
 }
 
 bool tx_is_filled_by(const Plan *plan, Filler filler) {
-    for (int i = 0; i < plan->epochs.count; i++)
-        if (plan->epochs.at[i]->filler == filler) return true;
+    for (int i = 0; i < plan->ranges.count; i++)
+        if (plan->ranges.at[i]->filler == filler) return true;
     return false;
 }
 

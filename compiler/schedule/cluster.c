@@ -3,10 +3,11 @@
  * With *multicast*, each loads its share of the tile into all of them, and a stage is empty once
  * all have released it. With *pairing*, on sm_100a, each of two CTAs holds only half of the B
  * operand, and the even one issues the MMAs of both; a kernel's MMAs are all paired or none is.
- * Both need the CTAs to reach the same epochs in the same order, and not to wait for each other in
- * any other way: neither could then get ahead of its partner. */
+ * Both need the CTAs to reach the same live ranges in the same order, and not to wait for each
+ * other in any other way: neither could then get ahead of its partner. */
+#include "analysis/dependence.h"
+#include "analysis/uniformity.h"
 #include "layout/hardware.h"
-#include "schedule/dependence.h"
 #include "schedule/plan.h"
 #include "support/text.h"
 
@@ -43,13 +44,13 @@ static bool split_load(Builder *b, Load *load) {
     return false;
 }
 
-static void plan_multicast(Plan *plan, const Uniformity *u, Epoch *epoch) {
-    if (epoch->filler != FILL_TMA || !is_in_step(u, epoch->open)) return;
-    for (int p = 0; p < epoch->parts.count; p++) {
-        for (int i = 0; i < epoch->parts.at[p].loads.count; i++) {
-            Load *load = &epoch->parts.at[p].loads.at[i];
+static void plan_multicast(Plan *plan, const Uniformity *u, LiveRange *range) {
+    if (range->filler != FILL_TMA || !is_in_step(u, range->open)) return;
+    for (int p = 0; p < range->parts.count; p++) {
+        for (int i = 0; i < range->parts.at[p].loads.count; i++) {
+            Load *load = &range->parts.at[p].loads.at[i];
             Builder b = tx_build_before(plan->kernel, load->stmt);
-            if (is_common(u, &load->src) && split_load(&b, load)) epoch->is_multicast = true;
+            if (is_common(u, &load->src) && split_load(&b, load)) range->is_multicast = true;
         }
     }
 }
@@ -82,14 +83,14 @@ static View first_half(Builder *b, const View *view, int dim, Buffer *slot) {
     return half;
 }
 
-static const char *halve(Pairing *pairing, const Epoch *epoch, Part *part, int along) {
+static const char *halve(Pairing *pairing, const LiveRange *range, Part *part, int along) {
     Job *job = pairing->plan->job;
     const Buffer *buffer = part->buffer;
     const Load *load = &part->loads.at[0];
     if (part->loads.count > 1 || !tx_view_is_whole(&load->dst) || load->dst.dtype != buffer->dtype)
         return "its B operand is loaded in pieces";
     if (!is_common(pairing->u, &load->src)) return "the two CTAs may load different B operands";
-    AccessList uses = tx_part_uses(job, epoch, part);
+    AccessList uses = tx_part_uses(job, range, part);
     for (int i = 0; i < uses.count; i++)
         if (!takes_as_columns(uses.at[i].stmt, uses.at[i].view, along))
             return tx_format(job, "line %d needs more than half of `%s`",
@@ -110,8 +111,8 @@ static const char *halve(Pairing *pairing, const Epoch *epoch, Part *part, int a
     return NULL;
 }
 
-static bool is_within(const Epoch *epoch, const Part *part, const Stmt *s) {
-    return tx_precedes(epoch->filled, s) &&
+static bool is_within(const LiveRange *range, const Part *part, const Stmt *s) {
+    return tx_precedes(range->filled, s) &&
            (tx_precedes(s, part->close) || tx_contains(part->close, s));
 }
 
@@ -120,18 +121,18 @@ static const char *pair_gemm(Pairing *pairing, Stmt *gemm) {
     if (!is_in_step(pairing->u, gemm) || tx_level_of(pairing->u, gemm->value) > LEVEL_CLUSTER)
         return "the two CTAs may not issue it alike";
     const View *whole = tx_view_operand(gemm->value, GEMM_B);
-    for (int e = plan->epochs.count - 1; e >= 0; e--) {
-        Epoch *epoch = plan->epochs.at[e];
-        for (Part *part = epoch->parts.at; part != VEC_END(&epoch->parts); part++) {
-            if (part->buffer != whole->buffer || !is_within(epoch, part, gemm)) continue;
-            const char *reason = halve(pairing, epoch, part, whole->along[1]);
+    for (int e = plan->ranges.count - 1; e >= 0; e--) {
+        LiveRange *range = plan->ranges.at[e];
+        for (Part *part = range->parts.at; part != VEC_END(&range->parts); part++) {
+            if (part->buffer != whole->buffer || !is_within(range, part, gemm)) continue;
+            const char *reason = halve(pairing, range, part, whole->along[1]);
             if (reason) return reason;
             Builder b = tx_build_before(plan->kernel, gemm);
             Buffer *slot = pairing->halvings.at[pairing->halvings.count - 1].half.slot;
             View half = first_half(&b, whole, 1, slot);
             if (!tx_path_for(&b, tx_async_gemm(&b, gemm->value, tx_view_expr(&b, &half)), 1))
                 return "tcgen05 has no such shape for a pair";
-            half.buffer = whole->buffer; /* as the epoch's other statements name it */
+            half.buffer = whole->buffer; /* as the live range's other statements name it */
             VEC_PUSH(plan->job, &pairing->halves_of_b, tx_view_expr(&b, &half));
             return NULL;
         }
@@ -140,11 +141,11 @@ static const char *pair_gemm(Pairing *pairing, Stmt *gemm) {
 }
 
 /* The even CTA's MMA role consumes these stages for both. */
-static const char *pair_epoch(const Pairing *pairing, const Epoch *epoch) {
-    if (!epoch->used_by_mma) return NULL;
-    if (epoch->filler != FILL_TMA) return "TMA does not do this load";
-    if (epoch->used_by_compute) return "the compute role needs this load too";
-    return is_in_step(pairing->u, epoch->open) ? NULL : "the two CTAs may not reach this together";
+static const char *pair_range(const Pairing *pairing, const LiveRange *range) {
+    if (!range->used_by_mma) return NULL;
+    if (range->filler != FILL_TMA) return "TMA does not do this load";
+    if (range->used_by_compute) return "the compute role needs this load too";
+    return is_in_step(pairing->u, range->open) ? NULL : "the two CTAs may not reach this together";
 }
 
 static bool decline_pairing(Plan *plan, const Stmt *s, const char *reason) {
@@ -154,9 +155,9 @@ static bool decline_pairing(Plan *plan, const Stmt *s, const char *reason) {
 
 static void plan_pairing(Plan *plan, const Uniformity *u) {
     Pairing pairing = {.plan = plan, .u = u};
-    for (int i = 0; i < plan->epochs.count; i++)
-        if (decline_pairing(plan, plan->epochs.at[i]->open,
-                            pair_epoch(&pairing, plan->epochs.at[i])))
+    for (int i = 0; i < plan->ranges.count; i++)
+        if (decline_pairing(plan, plan->ranges.at[i]->open,
+                            pair_range(&pairing, plan->ranges.at[i])))
             return;
     TX_EACH_STMT (s, &plan->kernel->body) {
         if (!tx_is_op(s, OP_GEMM)) continue;
@@ -188,6 +189,6 @@ void tx_plan_cluster(Plan *plan) {
     plan->polling = find_polling(plan, u);
     if (plan->polling) return;
     if (ctas == 2 && plan->kernel->cluster[0] == 2 && plan->mmas.count > 0) plan_pairing(plan, u);
-    for (int i = 0; i < plan->epochs.count && !plan->is_paired; i++)
-        plan_multicast(plan, u, plan->epochs.at[i]);
+    for (int i = 0; i < plan->ranges.count && !plan->is_paired; i++)
+        plan_multicast(plan, u, plan->ranges.at[i]);
 }

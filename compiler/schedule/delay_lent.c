@@ -6,7 +6,7 @@
  * the tail.
  *
  * The next head then needs nothing of this tail if every channel has a stage to spare. */
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "schedule/rotate.h"
 
 static const Buffer *barrier_of(const Stmt *s, Op op) {
@@ -37,7 +37,7 @@ static bool publishes_accumulator(const Plan *plan, const Stmt *s) {
 static Stmt *find_split(const Plan *plan, const Stmt *loop) {
     Stmt *split = NULL;
     for (Stmt *s = loop->body.first; s; s = s->next) {
-        if (tx_mentions(s, plan->lent)) return split;
+        if (tx_mentions(s, plan->operands_full)) return split;
         if (publishes_accumulator(plan, s)) split = s;
     }
     return NULL;
@@ -55,7 +55,7 @@ static bool is_independent(const Rotation *r) {
 }
 
 void tx_delay_lent_mmas(Plan *plan, const Stmt *original, Stmt *loop) {
-    Stmt *split = plan->lent ? find_split(plan, loop) : NULL;
+    Stmt *split = plan->operands_full ? find_split(plan, loop) : NULL;
     if (!split || !has_spare_stages(plan, original)) return;
     Rotation r = {.plan = plan, .loop = loop};
     StmtList *part = &r.head;

@@ -3,7 +3,7 @@
  * The tail of the rotation (rotate.c) is that gemm, with the waits and releases that only it needs.
  * The head runs through the gemm before it, and the middle is the work between the two. In
  * attention these are P V, Q Kᵀ and the softmax. */
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "schedule/overlap.h"
 #include "schedule/rotate.h"
 

@@ -1,5 +1,5 @@
 /* explain.c: tell the author what a plan does, and what it leaves alone and why. */
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "schedule/plan.h"
 #include "support/text.h"
 
@@ -10,7 +10,8 @@ static const char *stages_text(Job *job, const Channel *channel) {
     return tx_format(job, "%s (there is no room for %d)", stages, channel->wanted_stages);
 }
 
-static void explain_load(const Plan *plan, const Epoch *epoch, const Part *part, const Load *load) {
+static void explain_load(const Plan *plan, const LiveRange *range, const Part *part,
+                         const Load *load) {
     static const char *const means[] = {[FILL_TMA] = "by TMA",
                                         [FILL_CP_ASYNC] = "by cp.async",
                                         [FILL_THREADS] = "with its threads"};
@@ -18,19 +19,19 @@ static void explain_load(const Plan *plan, const Epoch *epoch, const Part *part,
                           : part->slot != part->buffer ? "; each CTA of the pair holds half"
                                                        : "";
     tx_remark(plan->job, load->stmt->loc, "`%s` has %s in channel `%s`, which %s %s%s",
-              part->buffer->name, stages_text(plan->job, epoch->channel), epoch->channel->name,
+              part->buffer->name, stages_text(plan->job, range->channel), range->channel->name,
               plan->mode == MODE_ROLES ? "the load role fills" : "is filled iterations ahead",
-              means[epoch->filler], sharing);
+              means[range->filler], sharing);
 }
 
-static void explain_epoch(const Plan *plan, const Epoch *epoch) {
-    for (const Part *part = epoch->parts.at; part != VEC_END(&epoch->parts); part++) {
-        if (epoch->filler == FILL_MMA)
+static void explain_range(const Plan *plan, const LiveRange *range) {
+    for (const Part *part = range->parts.at; part != VEC_END(&range->parts); part++) {
+        if (range->filler == FILL_MMA)
             tx_remark(plan->job, part->buffer->loc,
                       "`%s` has %s in TMEM, on its way from the MMA role to the compute role",
-                      part->buffer->name, stages_text(plan->job, epoch->channel));
+                      part->buffer->name, stages_text(plan->job, range->channel));
         for (int i = 0; i < part->loads.count; i++)
-            explain_load(plan, epoch, part, &part->loads.at[i]);
+            explain_load(plan, range, part, &part->loads.at[i]);
     }
 }
 
@@ -45,7 +46,7 @@ static void explain_declined(const Plan *plan, const Declined *declined) {
 
 void tx_explain_plan(const Plan *plan) {
     Job *job = plan->job;
-    for (int i = 0; i < plan->epochs.count; i++) explain_epoch(plan, plan->epochs.at[i]);
+    for (int i = 0; i < plan->ranges.count; i++) explain_range(plan, plan->ranges.at[i]);
     for (int i = 0; i < plan->declined.count; i++) explain_declined(plan, &plan->declined.at[i]);
     for (int i = 0; i < plan->mmas.count; i++)
         tx_remark(job, plan->mmas.at[i]->loc, "the MMA role issues this gemm%s",
@@ -58,14 +59,15 @@ void tx_explain_plan(const Plan *plan) {
         tx_remark(job, plan->unpaired.stmt->loc, "the MMAs are not paired: %s",
                   plan->unpaired.reason);
     for (const Store *store = plan->stores.at; store != VEC_END(&plan->stores); store++) {
-        const Outlet *outlet = store->outlet;
-        if (outlet->slots == 0)
+        const StoreRing *store_ring = store->store_ring;
+        if (store_ring->slots == 0)
             tx_remark(job, store->stmt->loc,
                       "this store goes straight from registers: there is no "
                       "room to stage it");
         else
             tx_remark(job, store->stmt->loc,
                       "this store goes by TMA, %d columns at a time, through %d slot%s",
-                      outlet->slot->shape.extent[1], outlet->slots, outlet->slots == 1 ? "" : "s");
+                      store_ring->slot->shape.extent[1], store_ring->slots,
+                      store_ring->slots == 1 ? "" : "s");
     }
 }

@@ -1,4 +1,4 @@
-/* handover.c: write each epoch's acquire, publish, wait and release, and move it to its stage.
+/* handover.c: write each live range's acquire, publish, wait and release, and move it to its stage.
  *
  *   before:  copy(a, A[k])
  *            use(a)
@@ -10,34 +10,35 @@
  *            [compute]  use(a[stage])
  *            [compute]  a_empty[stage].arrive()
  *
- * A jump out of the epoch releases first. The compute party's release stays that one bare arrival,
- * which is easy to move, until tx_expand_releases. Running ahead needs no empty barriers. */
-#include "schedule/dependence.h"
+ * A jump out of the live range releases first. The compute role's release stays that one bare
+ * arrival, which is easy to move, until tx_expand_releases. Running ahead needs no empty barriers.
+ */
+#include "analysis/dependence.h"
 #include "schedule/plan.h"
 #include "schedule/trips.h"
 #include "support/text.h"
 
-/* A channel's stage, as one epoch holds it. */
-typedef struct Turn {
+/* A channel's stage, as one live range holds it. */
+typedef struct Taken {
     Plan *plan;
-    const Epoch *epoch;
+    const LiveRange *range;
     Channel *channel;
     Expr *stage, *parity;
-} Turn;
+} Taken;
 
-Builder tx_build_as(Plan *plan, Builder *b, Party party) {
-    if (party == PARTY_COMPUTE) return *b;
+Builder tx_build_as(Plan *plan, Builder *b, RoleKind role_kind) {
+    if (role_kind == ROLE_COMPUTE) return *b;
     Stmt *mark = tx_role(b, (Role){.warps = 1});
-    VEC_PUSH(plan->job, &plan->marks[party], mark);
+    VEC_PUSH(plan->job, &plan->marks[role_kind], mark);
     return tx_build_inside(plan->kernel, mark);
 }
 
 /* Whether the even CTA of a pair keeps the barrier on which its MMA role waits for both. */
-static bool serves_pair(const Plan *plan, const Epoch *epoch) {
-    return plan->is_paired && (epoch->used_by_mma || epoch->filler == FILL_MMA);
+static bool serves_pair(const Plan *plan, const LiveRange *range) {
+    return plan->is_paired && (range->used_by_mma || range->filler == FILL_MMA);
 }
 
-static int releases(const Plan *plan, const Epoch *kind) {
+static int releases(const Plan *plan, const LiveRange *kind) {
     int warps = plan->kernel->warps;
     if (kind->filler == FILL_MMA) return plan->is_paired ? 2 * warps : warps;
     int own = (kind->used_by_compute ? warps : 0) + (kind->used_by_mma ? 1 : 0);
@@ -45,7 +46,7 @@ static int releases(const Plan *plan, const Epoch *kind) {
 }
 
 static void declare(Plan *plan, Builder *b, Channel *channel) {
-    const Epoch *kind = channel->kind;
+    const LiveRange *kind = channel->kind;
     const char *name = channel->name;
     b->loc = kind->open->loc;
     for (int p = 0; p < kind->parts.count; p++) {
@@ -64,59 +65,59 @@ static void declare(Plan *plan, Builder *b, Channel *channel) {
     channel->parity = tx_variable(b, tx_format(b->job, "%s_next_parity", name), tx_i32(b, 0));
 }
 
-static Turn take_turn(Plan *plan, Builder *b, const Epoch *epoch) {
-    Channel *channel = epoch->channel;
-    Turn turn = {plan, epoch, channel, .stage = tx_i32(b, 0)};
+static Taken take_stage(Plan *plan, Builder *b, const LiveRange *range) {
+    Channel *channel = range->channel;
+    Taken taken = {plan, range, channel, .stage = tx_i32(b, 0)};
     if (channel->stage)
-        turn.stage =
+        taken.stage =
             tx_let(b, tx_format(b->job, "%s_stage", channel->name), tx_ref(b, channel->stage));
-    turn.parity =
+    taken.parity =
         tx_let(b, tx_format(b->job, "%s_parity", channel->name), tx_ref(b, channel->parity));
     Builder wrapping = *b;
     if (channel->stage) {
-        tx_set(b, channel->stage, tx_op_k(b, OP_ADD, turn.stage, 1));
-        wrapping = tx_build_if(b, tx_op_k(b, OP_EQ, turn.stage, channel->stages - 1));
+        tx_set(b, channel->stage, tx_op_k(b, OP_ADD, taken.stage, 1));
+        wrapping = tx_build_if(b, tx_op_k(b, OP_EQ, taken.stage, channel->stages - 1));
         tx_set(&wrapping, channel->stage, tx_i32(b, 0));
     }
-    tx_set(&wrapping, channel->parity, tx_op_k(b, OP_XOR, turn.parity, 1));
-    return turn;
+    tx_set(&wrapping, channel->parity, tx_op_k(b, OP_XOR, taken.parity, 1));
+    return taken;
 }
 
-static Expr *full_barrier(Builder *b, const Turn *turn) {
-    return tx_barrier_at(b, turn->channel->full, turn->stage);
+static Expr *full_barrier(Builder *b, const Taken *taken) {
+    return tx_barrier_at(b, taken->channel->full, taken->stage);
 }
 
-static Expr *empty_barrier(Builder *b, const Turn *turn) {
-    return tx_barrier_at(b, turn->channel->empty, turn->stage);
+static Expr *empty_barrier(Builder *b, const Taken *taken) {
+    return tx_barrier_at(b, taken->channel->empty, taken->stage);
 }
 
 /* On the first pass the barrier is fresh, and a wait for parity 1 passes at once. */
-static void acquire(Builder *b, const Turn *turn) {
-    if (turn->channel->empty)
-        TX_EMIT(b, OP_WAIT, empty_barrier(b, turn), tx_op_k(b, OP_XOR, turn->parity, 1));
+static void acquire(Builder *b, const Taken *taken) {
+    if (taken->channel->empty)
+        TX_EMIT(b, OP_WAIT, empty_barrier(b, taken), tx_op_k(b, OP_XOR, taken->parity, 1));
 }
 
 /* Filling */
 
-static int64_t incoming_bytes(const Turn *turn) {
+static int64_t incoming_bytes(const Taken *taken) {
     int64_t bytes = 0;
-    for (int p = 0; p < turn->epoch->parts.count; p++) {
-        const Part *part = &turn->epoch->parts.at[p];
+    for (int p = 0; p < taken->range->parts.count; p++) {
+        const Part *part = &taken->range->parts.at[p];
         for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++)
             bytes += tx_view_bytes(&load->dst) *
-                     (load->is_multicast ? tx_cluster_size(turn->plan->kernel) : 1);
+                     (load->is_multicast ? tx_cluster_size(taken->plan->kernel) : 1);
     }
-    return serves_pair(turn->plan, turn->epoch) ? 2 * bytes : bytes;
+    return serves_pair(taken->plan, taken->range) ? 2 * bytes : bytes;
 }
 
 /* Returns whether it went by cp.async. */
-static bool emit_load(Builder *b, const Turn *turn, const Load *load, Buffer *ring) {
-    View dst = tx_view_in_stack(&load->dst, ring, turn->stage);
+static bool emit_load(Builder *b, const Taken *taken, const Load *load, Buffer *ring) {
+    View dst = tx_view_in_stack(&load->dst, ring, taken->stage);
     b->loc = load->stmt->loc;
-    Filler filler = turn->epoch->filler;
+    Filler filler = taken->range->filler;
     if (filler == FILL_TMA) {
-        Expr *full = full_barrier(b, turn);
-        if (serves_pair(turn->plan, turn->epoch)) full = tx_peer_barrier(b, full, 0);
+        Expr *full = full_barrier(b, taken);
+        if (serves_pair(taken->plan, taken->range)) full = tx_peer_barrier(b, full, 0);
         Expr *mask = load->is_multicast ? tx_cluster_mask(b) : NULL;
         tx_emit(b, tx_async_copy(b, &dst, &load->src, full, mask, "tma"));
         return false;
@@ -131,77 +132,77 @@ static bool emit_load(Builder *b, const Turn *turn, const Load *load, Buffer *ri
     return false;
 }
 
-/* One thread alone works a TMA channel, even where the party has more. */
+/* One thread alone works a TMA channel, even where the role has more. */
 static Builder build_as_loader(Plan *plan, Builder *at, Filler filler) {
-    Builder b = tx_build_as(plan, at, PARTY_LOAD);
+    Builder b = tx_build_as(plan, at, ROLE_LOAD);
     bool is_one_thread = plan->mode == MODE_ROLES && !tx_is_filled_by(plan, FILL_THREADS);
     if (filler != FILL_TMA || is_one_thread) return b;
     return tx_build_inside(plan->kernel, tx_one(&b, LEVEL_THREAD));
 }
 
-static void fill_by_loads(Builder *at, const Turn *turn) {
-    Plan *plan = turn->plan;
-    const Epoch *epoch = turn->epoch;
-    Builder b = build_as_loader(plan, at, epoch->filler);
-    acquire(&b, turn);
-    if (epoch->filler == FILL_TMA) {
-        Builder owner = serves_pair(plan, epoch) ? tx_build_if(&b, tx_is_leader(&b)) : b;
-        TX_EMIT(&owner, OP_ARRIVE, full_barrier(&b, turn), tx_i32(&b, incoming_bytes(turn)));
+static void fill_by_loads(Builder *at, const Taken *taken) {
+    Plan *plan = taken->plan;
+    const LiveRange *range = taken->range;
+    Builder b = build_as_loader(plan, at, range->filler);
+    acquire(&b, taken);
+    if (range->filler == FILL_TMA) {
+        Builder owner = serves_pair(plan, range) ? tx_build_if(&b, tx_is_leader(&b)) : b;
+        TX_EMIT(&owner, OP_ARRIVE, full_barrier(&b, taken), tx_i32(&b, incoming_bytes(taken)));
     }
     bool has_group = false;
-    for (int p = 0; p < epoch->parts.count; p++)
-        for (int i = 0; i < epoch->parts.at[p].loads.count; i++)
+    for (int p = 0; p < range->parts.count; p++)
+        for (int i = 0; i < range->parts.at[p].loads.count; i++)
             has_group |=
-                emit_load(&b, turn, &epoch->parts.at[p].loads.at[i], turn->channel->rings.at[p]);
-    if (epoch->filler != FILL_THREADS) return;
+                emit_load(&b, taken, &range->parts.at[p].loads.at[i], taken->channel->rings.at[p]);
+    if (range->filler != FILL_THREADS) return;
     if (has_group) {
         tx_emit_bare(&b, OP_COPY_COMMIT);
         TX_EMIT(&b, OP_COPY_WAIT, tx_i32(&b, 0));
     }
     tx_emit_fence(&b, "async");
-    TX_EMIT(&b, OP_ARRIVE, full_barrier(&b, turn));
+    TX_EMIT(&b, OP_ARRIVE, full_barrier(&b, taken));
 }
 
 /* Consuming */
 
-static void await(Builder *b, const Turn *turn) {
-    if (!turn->channel->full) return;
-    if (turn->epoch->used_by_mma) {
-        Builder mma = tx_build_as(turn->plan, b, PARTY_MMA);
-        TX_EMIT(&mma, OP_WAIT, full_barrier(b, turn), turn->parity);
+static void await(Builder *b, const Taken *taken) {
+    if (!taken->channel->full) return;
+    if (taken->range->used_by_mma) {
+        Builder mma = tx_build_as(taken->plan, b, ROLE_MMA);
+        TX_EMIT(&mma, OP_WAIT, full_barrier(b, taken), taken->parity);
     }
-    if (turn->epoch->used_by_compute) TX_EMIT(b, OP_WAIT, full_barrier(b, turn), turn->parity);
+    if (taken->range->used_by_compute) TX_EMIT(b, OP_WAIT, full_barrier(b, taken), taken->parity);
 }
 
-static void release(Builder *b, const Turn *turn) {
-    const Epoch *epoch = turn->epoch;
-    if (!turn->channel->empty) return;
-    if (epoch->used_by_mma) {
-        Builder mma = tx_build_as(turn->plan, b, PARTY_MMA);
-        tx_commit_to(&mma, empty_barrier(b, turn), epoch->is_multicast || turn->plan->is_paired);
+static void release(Builder *b, const Taken *taken) {
+    const LiveRange *range = taken->range;
+    if (!taken->channel->empty) return;
+    if (range->used_by_mma) {
+        Builder mma = tx_build_as(taken->plan, b, ROLE_MMA);
+        tx_commit_to(&mma, empty_barrier(b, taken), range->is_multicast || taken->plan->is_paired);
     }
-    if (epoch->used_by_compute) TX_EMIT(b, OP_ARRIVE, empty_barrier(b, turn));
+    if (range->used_by_compute) TX_EMIT(b, OP_ARRIVE, empty_barrier(b, taken));
 }
 
-static void consume(Builder *after_fill, const Turn *turn) {
-    Kernel *kernel = turn->plan->kernel;
-    const Epoch *epoch = turn->epoch;
-    if (!epoch->first_use) {
-        await(after_fill, turn);
-        release(after_fill, turn);
+static void consume(Builder *after_fill, const Taken *taken) {
+    Kernel *kernel = taken->plan->kernel;
+    const LiveRange *range = taken->range;
+    if (!range->first_use) {
+        await(after_fill, taken);
+        release(after_fill, taken);
         return;
     }
-    Builder before = tx_build_before(kernel, epoch->first_use);
-    await(&before, turn);
-    for (Stmt *s = epoch->first_use; s != epoch->close->next; s = s->next) {
+    Builder before = tx_build_before(kernel, range->first_use);
+    await(&before, taken);
+    for (Stmt *s = range->first_use; s != range->close->next; s = s->next) {
         StmtList exits = tx_exits(kernel->job, s);
         for (int i = 0; i < exits.count; i++) {
             Builder leaving = tx_build_before(kernel, exits.at[i]);
-            release(&leaving, turn);
+            release(&leaving, taken);
         }
     }
-    Builder after = tx_build_after(kernel, epoch->close);
-    release(&after, turn);
+    Builder after = tx_build_after(kernel, range->close);
+    release(&after, taken);
 }
 
 /* Moving to the stage */
@@ -228,43 +229,43 @@ static void move_block(Kernel *kernel, Stmt *first, const Stmt *end, Move *move)
     }
 }
 
-static void move_to_stage(const Turn *turn, Stmt *first) {
-    for (int p = 0; p < turn->epoch->parts.count; p++) {
-        const Part *part = &turn->epoch->parts.at[p];
-        Move move = {part->buffer, turn->channel->rings.at[p], turn->stage};
-        move_block(turn->plan->kernel, first, part->close->next, &move);
+static void move_to_stage(const Taken *taken, Stmt *first) {
+    for (int p = 0; p < taken->range->parts.count; p++) {
+        const Part *part = &taken->range->parts.at[p];
+        Move move = {part->buffer, taken->channel->rings.at[p], taken->stage};
+        move_block(taken->plan->kernel, first, part->close->next, &move);
     }
 }
 
-/* Epochs */
+/* Live ranges */
 
-static void emit_accumulator(Plan *plan, const Epoch *epoch) {
-    Builder before = tx_build_before(plan->kernel, epoch->open);
-    Turn turn = take_turn(plan, &before, epoch);
-    Builder mma = tx_build_as(plan, &before, PARTY_MMA);
-    acquire(&mma, &turn);
-    move_to_stage(&turn, epoch->open);
-    Builder after = tx_build_after(plan->kernel, epoch->filled);
-    mma = tx_build_as(plan, &after, PARTY_MMA);
-    tx_commit_to(&mma, full_barrier(&mma, &turn), plan->is_paired);
-    consume(&after, &turn);
+static void emit_accumulator(Plan *plan, const LiveRange *range) {
+    Builder before = tx_build_before(plan->kernel, range->open);
+    Taken taken = take_stage(plan, &before, range);
+    Builder mma = tx_build_as(plan, &before, ROLE_MMA);
+    acquire(&mma, &taken);
+    move_to_stage(&taken, range->open);
+    Builder after = tx_build_after(plan->kernel, range->filled);
+    mma = tx_build_as(plan, &after, ROLE_MMA);
+    tx_commit_to(&mma, full_barrier(&mma, &taken), plan->is_paired);
+    consume(&after, &taken);
 }
 
-/* All of an epoch's loads go where the last of them was. */
-static void emit_loads(Plan *plan, const Epoch *epoch) {
-    Builder b = tx_build_before(plan->kernel, epoch->filled);
-    Turn turn = take_turn(plan, &b, epoch);
-    fill_by_loads(&b, &turn);
-    if (epoch->is_for_fragment) {
-        Stmt *copy = epoch->filled;
+/* All of a live range's loads go where the last of them was. */
+static void emit_loads(Plan *plan, const LiveRange *range) {
+    Builder b = tx_build_before(plan->kernel, range->filled);
+    Taken taken = take_stage(plan, &b, range);
+    fill_by_loads(&b, &taken);
+    if (range->is_for_fragment) {
+        Stmt *copy = range->filled;
         copy->value = TX_OP(&b, OP_COPY, copy->value->args[COPY_DST],
-                            tx_whole(&b, epoch->parts.at[0].buffer));
+                            tx_whole(&b, range->parts.at[0].buffer));
     }
-    move_to_stage(&turn, epoch->is_for_fragment ? epoch->filled : epoch->filled->next);
-    consume(&b, &turn);
-    for (int p = 0; p < epoch->parts.count && !epoch->is_for_fragment; p++)
-        for (int i = 0; i < epoch->parts.at[p].loads.count; i++)
-            tx_remove(epoch->parts.at[p].loads.at[i].stmt);
+    move_to_stage(&taken, range->is_for_fragment ? range->filled : range->filled->next);
+    consume(&b, &taken);
+    for (int p = 0; p < range->parts.count && !range->is_for_fragment; p++)
+        for (int i = 0; i < range->parts.at[p].loads.count; i++)
+            tx_remove(range->parts.at[p].loads.at[i].stmt);
 }
 
 /* The CTA must outlive the commits that are on their way to its barriers, so the load role ends by
@@ -284,13 +285,13 @@ static void drain(Plan *plan, const Channel *channel) {
 void tx_emit_channels(Plan *plan) {
     Builder top = tx_build_at_top(plan->kernel);
     for (int i = 0; i < plan->channels.count; i++) declare(plan, &top, plan->channels.at[i]);
-    /* Backwards: where one epoch of a buffer is within another, the inner one moves first. */
-    for (int i = plan->epochs.count - 1; i >= 0; i--) {
-        const Epoch *epoch = plan->epochs.at[i];
-        if (epoch->filler == FILL_MMA)
-            emit_accumulator(plan, epoch);
+    /* Backwards: where one live range of a buffer is within another, the inner one moves first. */
+    for (int i = plan->ranges.count - 1; i >= 0; i--) {
+        const LiveRange *range = plan->ranges.at[i];
+        if (range->filler == FILL_MMA)
+            emit_accumulator(plan, range);
         else
-            emit_loads(plan, epoch);
+            emit_loads(plan, range);
     }
     for (int i = 0; i < plan->channels.count; i++)
         if (plan->channels.at[i]->kind->used_by_mma) drain(plan, plan->channels.at[i]);
@@ -302,7 +303,7 @@ void tx_expand_releases(Plan *plan) {
         Stmt *s = stmts.at[i];
         const Channel *channel = tx_released_channel(plan, s);
         if (!channel) continue;
-        const Epoch *kind = channel->kind;
+        const LiveRange *kind = channel->kind;
         Builder b = tx_build_before(plan->kernel, s);
         if (kind->filler == FILL_TMA && channel->is_touched_by_threads) tx_emit_fence(&b, "async");
         int ranks = kind->is_multicast ? tx_cluster_size(plan->kernel) : serves_pair(plan, kind);

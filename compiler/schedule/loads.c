@@ -1,9 +1,9 @@
-/* loads.c: find the copies from tensors that may run ahead of their place, and their epochs.
+/* loads.c: find the copies from tensors that may run ahead of their place, and their live ranges.
  *
  * A load may if four things hold. What its buffer held is dead, and what it brings dies in the same
  * block, so that any stage will do. No write that it would overtake changes its source. Its address
  * and control can be computed early (slice.c). And some engine can carry it out. */
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "schedule/plan.h"
 #include "schedule/slice.h"
 #include "schedule/trips.h"
@@ -38,59 +38,59 @@ static bool fills_more(Builder *b, const Stmt *s, const Part *part) {
 }
 
 /* The loads from `first` on that fill different parts of one buffer before it is used. */
-static Epoch *gather(Builder *b, Stmt *first) {
-    Epoch *epoch = NEW(b->job, Epoch);
-    *epoch = (Epoch){.open = first, .loop = pipelined_loop(first)};
+static LiveRange *gather(Builder *b, Stmt *first) {
+    LiveRange *range = NEW(b->job, LiveRange);
+    *range = (LiveRange){.open = first, .loop = pipelined_loop(first)};
     Part part = {.buffer = tx_dst_of(first)->buffer, .slot = tx_dst_of(first)->buffer};
-    for (Stmt *s = first; s && !epoch->first_use; s = s->next) {
+    for (Stmt *s = first; s && !range->first_use; s = s->next) {
         if (fills_more(b, s, &part)) {
             VEC_PUSH(b->job, &part.loads,
                      (Load){.stmt = s, .dst = *tx_dst_of(s), .src = *tx_src_of(s)});
-            epoch->filled = s;
+            range->filled = s;
         } else if (must_wait(b->job, s, &part)) {
-            epoch->first_use = s;
+            range->first_use = s;
         }
     }
-    VEC_PUSH(b->job, &epoch->parts, part);
-    return epoch;
+    VEC_PUSH(b->job, &range->parts, part);
+    return range;
 }
 
-static Epoch *through_shared(Builder *b, Stmt *load) {
-    Epoch *epoch = NEW(b->job, Epoch);
-    *epoch = (Epoch){.open = load, .filled = load, .first_use = load, .close = load};
-    epoch->loop = pipelined_loop(load);
-    epoch->is_for_fragment = true;
+static LiveRange *through_shared(Builder *b, Stmt *load) {
+    LiveRange *range = NEW(b->job, LiveRange);
+    *range = (LiveRange){.open = load, .filled = load, .first_use = load, .close = load};
+    range->loop = pipelined_loop(load);
+    range->is_for_fragment = true;
     const char *name = tx_format(b->job, "%s_tile", tx_src_of(load)->buffer->name);
     Buffer *slot = tx_new_slot(b, name, load->value->args[COPY_SRC]->type, 128);
     Part part = {.buffer = slot, .slot = slot, .close = load};
     VEC_PUSH(b->job, &part.loads,
              (Load){.stmt = load, .dst = tx_whole_view(b, slot), .src = *tx_src_of(load)});
-    VEC_PUSH(b->job, &epoch->parts, part);
-    return epoch;
+    VEC_PUSH(b->job, &range->parts, part);
+    return range;
 }
 
 /* Finds where the loaded contents die. Returns NULL, or why they need their very buffer. */
-static const char *close_epoch(const Plan *plan, Epoch *epoch) {
+static const char *close_range(const Plan *plan, LiveRange *range) {
     Kernel *kernel = plan->kernel;
-    Part *part = &epoch->parts.at[0];
+    Part *part = &range->parts.at[0];
     const Buffer *buffer = part->buffer;
     const Stmt *address = tx_find_address(kernel, buffer);
     if (address)
         return tx_format(plan->job, "line %d takes the address of `%s`", tx_line_of(address),
                          buffer->name);
-    if (tx_is_live_before(kernel, epoch->open, buffer))
+    if (tx_is_live_before(kernel, range->open, buffer))
         return tx_format(plan->job, "it fills only a part of `%s`, and the rest is still read",
                          buffer->name);
     const char *outlives =
         tx_format(plan->job, "`%s` is read in a later iteration, or after the block that loads it",
                   buffer->name);
-    for (Stmt *s = epoch->filled; s; s = s->next) {
+    for (Stmt *s = range->filled; s; s = s->next) {
         StmtList exits = tx_exits(plan->job, s);
         for (int i = 0; i < exits.count; i++)
             if (tx_is_live_before(kernel, exits.at[i], buffer)) return outlives;
         if (!tx_mentions(s, buffer) || tx_is_live_after(kernel, s, buffer)) continue;
-        epoch->close = part->close = s;
-        if (s == epoch->filled) epoch->first_use = NULL;
+        range->close = part->close = s;
+        if (s == range->filled) range->first_use = NULL;
         return NULL;
     }
     return outlives;
@@ -130,11 +130,11 @@ static bool starts_at_constants(const View *view) {
     return true;
 }
 
-/* Why this mode has no place for the epoch, or NULL. */
-static const char *misplacement(const Plan *plan, const Epoch *epoch) {
-    if (tx_scope_of(plan->kernel, epoch->open).owner)
+/* Why this mode has no place for the live range, or NULL. */
+static const char *misplacement(const Plan *plan, const LiveRange *range) {
+    if (tx_scope_of(plan->kernel, range->open).owner)
         return "it is in a narrower scope than the CTA";
-    const Part *part = &epoch->parts.at[0];
+    const Part *part = &range->parts.at[0];
     for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++) {
         Site site = tx_site(plan->kernel, load->stmt);
         if (!tx_find_path(&site)) return "no path serves it";
@@ -142,16 +142,16 @@ static const char *misplacement(const Plan *plan, const Epoch *epoch) {
             return "its indices are variables";
     }
     if (part->buffer->shape.rank == TX_MAX_RANK) return "its buffer can take no more dimensions";
-    if (epoch->is_for_fragment &&
+    if (range->is_for_fragment &&
         tx_shape_size(part->buffer->shape) * tx_dtype_bytes(part->buffer->dtype) < MIN_STAGED_BYTES)
         return "its tile is too small to gain";
-    if (epoch->is_for_fragment && starts_at_constants(&part->loads.at[0].src))
+    if (range->is_for_fragment && starts_at_constants(&part->loads.at[0].src))
         return "it always reads the same tile, which the cache then holds";
     if (plan->mode == MODE_ROLES) return NULL;
-    if (epoch->loop->stages < 2) return "its loop has one stage";
-    if (!tx_can_look_ahead(epoch->loop))
+    if (range->loop->stages < 2) return "its loop has one stage";
+    if (!tx_can_look_ahead(range->loop))
         return "its loop's index is no i32 or i64, or its step may pass 32 bits";
-    if (tx_enclosing_loop(epoch->open) != epoch->loop)
+    if (tx_enclosing_loop(range->open) != range->loop)
         return "it is in an inner loop, which only a load role can run ahead in";
     return NULL;
 }
@@ -170,30 +170,30 @@ static bool can_fill(const Plan *plan, const Part *part, Filler filler) {
     return true;
 }
 
-static const char *choose_filler(const Plan *plan, Epoch *epoch) {
-    const Part *part = &epoch->parts.at[0];
-    epoch->filler = FILL_TMA;
+static const char *choose_filler(const Plan *plan, LiveRange *range) {
+    const Part *part = &range->parts.at[0];
+    range->filler = FILL_TMA;
     if (can_fill(plan, part, FILL_TMA)) return NULL;
     if (plan->mode == MODE_AHEAD) {
-        epoch->filler = FILL_CP_ASYNC;
+        range->filler = FILL_CP_ASYNC;
         return can_fill(plan, part, FILL_CP_ASYNC) ? NULL : "neither TMA nor cp.async can do it";
     }
     /* Threads stall the load role while they copy, which pays only for a loop's main operands. */
-    epoch->filler = FILL_THREADS;
-    bool pays = epoch->loop && !epoch->is_for_fragment;
+    range->filler = FILL_THREADS;
+    bool pays = range->loop && !range->is_for_fragment;
     return pays && can_fill(plan, part, FILL_THREADS) ? NULL : "TMA cannot do it";
 }
 
-static Declined judge(const Plan *plan, Epoch *epoch) {
-    const char *reason = misplacement(plan, epoch);
-    if (reason) return (Declined){epoch->open, reason, false};
-    if (!epoch->is_for_fragment) reason = close_epoch(plan, epoch);
-    const Part *part = &epoch->parts.at[0];
+static Declined judge(const Plan *plan, LiveRange *range) {
+    const char *reason = misplacement(plan, range);
+    if (reason) return (Declined){range->open, reason, false};
+    if (!range->is_for_fragment) reason = close_range(plan, range);
+    const Part *part = &range->parts.at[0];
     for (int i = 0; i < part->loads.count && !reason; i++)
         reason =
-            dependence(plan, plan->mode == MODE_AHEAD ? epoch->loop : NULL, &part->loads.at[i]);
-    if (reason) return (Declined){epoch->open, reason, epoch->loop != NULL};
-    return (Declined){epoch->open, choose_filler(plan, epoch), false};
+            dependence(plan, plan->mode == MODE_AHEAD ? range->loop : NULL, &part->loads.at[i]);
+    if (reason) return (Declined){range->open, reason, range->loop != NULL};
+    return (Declined){range->open, choose_filler(plan, range), false};
 }
 
 /* Whether only gemms and scalars stand from the earlier of two statements to the later. */
@@ -212,7 +212,7 @@ static Stmt *later_of(Stmt *a, Stmt *b) {
 }
 
 /* Buffers that are needed together and freed together share their barriers. */
-static bool merge(Job *job, Epoch *into, const Epoch *next) {
+static bool merge(Job *job, LiveRange *into, const LiveRange *next) {
     if (into->open->parent != next->open->parent || into->filler != next->filler ||
         into->is_for_fragment || next->is_for_fragment || !into->first_use || !next->first_use)
         return false;
@@ -229,10 +229,10 @@ static bool merge(Job *job, Epoch *into, const Epoch *next) {
     return true;
 }
 
-static void add_epoch(Plan *plan, Epoch *epoch) {
-    for (int i = 0; i < plan->epochs.count; i++)
-        if (merge(plan->job, plan->epochs.at[i], epoch)) return;
-    VEC_PUSH(plan->job, &plan->epochs, epoch);
+static void add_range(Plan *plan, LiveRange *range) {
+    for (int i = 0; i < plan->ranges.count; i++)
+        if (merge(plan->job, plan->ranges.at[i], range)) return;
+    VEC_PUSH(plan->job, &plan->ranges, range);
 }
 
 void tx_plan_loads(Plan *plan) {
@@ -240,20 +240,20 @@ void tx_plan_loads(Plan *plan) {
     TX_EACH_STMT (s, &plan->kernel->body) {
         Builder b = tx_build_before(plan->kernel, s);
         bool is_pipelined = pipelined_loop(s) != NULL;
-        Epoch *epoch = NULL;
+        LiveRange *range = NULL;
         if (is_load_into(s, SPACE_SHARED) && (is_pipelined || plan->mode == MODE_ROLES) &&
             !tx_is_listed(gathered, s))
-            epoch = gather(&b, s);
+            range = gather(&b, s);
         else if (is_load_into(s, SPACE_FRAGMENT) && is_pipelined)
-            epoch = through_shared(&b, s);
-        if (!epoch) continue;
-        const Part *part = &epoch->parts.at[0];
+            range = through_shared(&b, s);
+        if (!range) continue;
+        const Part *part = &range->parts.at[0];
         for (int i = 0; i < part->loads.count; i++)
             VEC_PUSH(plan->job, &gathered, part->loads.at[i].stmt);
-        Declined verdict = judge(plan, epoch);
+        Declined verdict = judge(plan, range);
         if (verdict.reason)
             VEC_PUSH(plan->job, &plan->declined, verdict);
         else
-            add_epoch(plan, epoch);
+            add_range(plan, range);
     }
 }

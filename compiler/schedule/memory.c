@@ -1,11 +1,11 @@
-/* memory.c: share out shared memory and TMEM among rings and outlets.
+/* memory.c: share out shared memory and TMEM among rings and store rings.
  *
  * Each channel first gets the least that works. What is left goes, in this order, to a second stage
- * for pipelined loads and for accumulators, two slots for each outlet, the rest of the stages that
- * `pipelined` allows, a second stage for the other loads, and more slots. */
+ * for pipelined loads and for accumulators, two slots for each store ring, the rest of the stages
+ * that `pipelined` allows, a second stage for the other loads, and more slots. */
+#include "analysis/dependence.h"
 #include "ir/storage.h"
 #include "ir/tiles.h"
-#include "schedule/dependence.h"
 #include "schedule/plan.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -17,11 +17,11 @@ typedef struct Room {
     int64_t shared_bytes, tmem_columns;
 } Room;
 
-static bool is_in_epoch(const Plan *plan, const Stmt *s, const Buffer *buffer) {
-    for (int i = 0; i < plan->epochs.count; i++) {
-        const Epoch *epoch = plan->epochs.at[i];
-        for (const Part *part = epoch->parts.at; part != VEC_END(&epoch->parts); part++) {
-            const Stmt *first = part->loads.count > 0 ? part->loads.at[0].stmt : epoch->open;
+static bool is_in_range(const Plan *plan, const Stmt *s, const Buffer *buffer) {
+    for (int i = 0; i < plan->ranges.count; i++) {
+        const LiveRange *range = plan->ranges.at[i];
+        for (const Part *part = range->parts.at; part != VEC_END(&range->parts); part++) {
+            const Stmt *first = part->loads.count > 0 ? part->loads.at[0].stmt : range->open;
             if (part->buffer == buffer && !tx_precedes(s, first) && !tx_precedes(part->close, s))
                 return true;
         }
@@ -58,9 +58,9 @@ static Room room_left_by_the_rest(const Plan *plan) {
     for (int i = 0; i < accesses.count; i++) {
         const Buffer *buffer = accesses.at[i].view->buffer;
         if (tx_needs_storage(buffer) && !stays[buffer->id])
-            stays[buffer->id] = !is_in_epoch(plan, accesses.at[i].stmt, buffer);
+            stays[buffer->id] = !is_in_range(plan, accesses.at[i].stmt, buffer);
     }
-    Room room = {TX_MAX_SHARED_BYTES - SPARE_BYTES, TX_TMEM_COLUMNS};
+    Room room = {plan->kernel->target->shared_bytes - SPARE_BYTES, TX_TMEM_COLUMNS};
     int64_t scratch = 0;
     TX_EACH_STMT (s, &kernel->body) {
         if (s->kind == STMT_DECLARE && stays[s->buffer->id])
@@ -104,11 +104,12 @@ static void add_stages(const Plan *plan, Room *room, bool of_main_channels, int 
 }
 
 static void add_slots(const Plan *plan, Room *room, int most) {
-    for (int i = 0; i < plan->outlets.count; i++) {
-        Outlet *outlet = plan->outlets.at[i];
-        int64_t size = tx_slot_size(outlet->slot);
-        while (outlet->slots < tx_min64(outlet->wanted_slots, most) && size <= room->shared_bytes) {
-            outlet->slots++;
+    for (int i = 0; i < plan->store_rings.count; i++) {
+        StoreRing *store_ring = plan->store_rings.at[i];
+        int64_t size = tx_slot_size(store_ring->slot);
+        while (store_ring->slots < tx_min64(store_ring->wanted_slots, most) &&
+               size <= room->shared_bytes) {
+            store_ring->slots++;
             room->shared_bytes -= size;
         }
     }
@@ -131,7 +132,8 @@ const char *tx_plan_memory(Plan *plan) {
     if (room.shared_bytes < 0)
         return tx_format(plan->job, "%s would take %lld bytes of shared memory, of a CTA's %d",
                          least == 1 ? "one stage" : "two stages",
-                         (long long)(TX_MAX_SHARED_BYTES - room.shared_bytes), TX_MAX_SHARED_BYTES);
+                         (long long)(plan->kernel->target->shared_bytes - room.shared_bytes),
+                         plan->kernel->target->shared_bytes);
     add_stages(plan, &room, true, 2);
     add_slots(plan, &room, 2);
     add_stages(plan, &room, true, tx_is_filled_by(plan, FILL_CP_ASYNC) ? MOST_GROUPS : MOST_STAGES);

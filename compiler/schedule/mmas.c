@@ -1,10 +1,10 @@
 /* mmas.c: choose the gemms that a role of one thread issues, on sm_100a, and their accumulators'
- * epochs.
+ * live ranges.
  *
  * An accumulator that gemms alone fill from its declaration on, and that only the compute role uses
  * from then on, is a channel from the MMA role to the compute role. With two stages, one tile's
- * epilogue runs beside the next tile's MMAs. Any other is lent (lending.c). */
-#include "schedule/dependence.h"
+ * epilogue runs beside the next tile's MMAs. Any other goes back and forth (operand_channel.c). */
+#include "analysis/dependence.h"
 #include "schedule/plan.h"
 #include "schedule/slice.h"
 #include "support/text.h"
@@ -63,32 +63,32 @@ static unsigned users(const Plan *plan, Stmt *s, const Buffer *buffer) {
 }
 
 /* Returns false if the accumulator goes back and forth. */
-static bool find_span(const Plan *plan, const Stmt *declaration, Epoch *epoch) {
+static bool find_span(const Plan *plan, const Stmt *declaration, LiveRange *range) {
     for (Stmt *s = declaration->next; s; s = s->next) {
         unsigned by = users(plan, s, declaration->buffer);
-        bool is_result = epoch->close != epoch->filled;
+        bool is_result = range->close != range->filled;
         if (by == (BY_MMA | BY_COMPUTE) || (by == BY_MMA && is_result) ||
-            (by == BY_COMPUTE && !epoch->open))
+            (by == BY_COMPUTE && !range->open))
             return false;
-        if (by == BY_MMA) epoch->filled = s;
-        if (by == BY_MMA && !epoch->open) epoch->open = s;
-        if (by) epoch->close = s;
+        if (by == BY_MMA) range->filled = s;
+        if (by == BY_MMA && !range->open) range->open = s;
+        if (by) range->close = s;
     }
-    return epoch->open != NULL;
+    return range->open != NULL;
 }
 
 static void plan_accumulator(Plan *plan, const Stmt *declaration) {
     Buffer *acc = declaration->buffer;
-    Epoch epoch = {.filler = FILL_MMA};
-    if (acc->shape.rank == TX_MAX_RANK || !find_span(plan, declaration, &epoch)) return;
-    for (Stmt *s = epoch.open; s != epoch.filled->next; s = s->next)
+    LiveRange range = {.filler = FILL_MMA};
+    if (acc->shape.rank == TX_MAX_RANK || !find_span(plan, declaration, &range)) return;
+    for (Stmt *s = range.open; s != range.filled->next; s = s->next)
         if (tx_exits(plan->job, s).count > 0) return;
-    for (Stmt *s = epoch.filled->next; s != epoch.close->next && !epoch.first_use; s = s->next)
-        if (tx_mentions(s, acc) || tx_exits(plan->job, s).count > 0) epoch.first_use = s;
-    VEC_PUSH(plan->job, &epoch.parts, (Part){.buffer = acc, .slot = acc, .close = epoch.close});
-    Epoch *kept = NEW(plan->job, Epoch);
-    *kept = epoch;
-    VEC_PUSH(plan->job, &plan->epochs, kept);
+    for (Stmt *s = range.filled->next; s != range.close->next && !range.first_use; s = s->next)
+        if (tx_mentions(s, acc) || tx_exits(plan->job, s).count > 0) range.first_use = s;
+    VEC_PUSH(plan->job, &range.parts, (Part){.buffer = acc, .slot = acc, .close = range.close});
+    LiveRange *kept = NEW(plan->job, LiveRange);
+    *kept = range;
+    VEC_PUSH(plan->job, &plan->ranges, kept);
 }
 
 void tx_plan_mmas(Plan *plan) {

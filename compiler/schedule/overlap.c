@@ -11,7 +11,7 @@
  *                                                  mma_wait(0);  if held >= 0: release(held) */
 #include "schedule/overlap.h"
 
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "schedule/rotate.h"
 #include "support/text.h"
 
@@ -29,9 +29,9 @@ typedef struct MmaLoop {
 bool tx_can_hold(const Plan *plan, const Stmt *loop, const Stmt *release) {
     const Channel *channel = tx_released_channel(plan, release);
     if (!channel || channel->stages < 2) return false;
-    int epochs = 0;
-    TX_EACH_STMT (s, &loop->body) epochs += tx_awaited_channel(plan, s) == channel;
-    return epochs == 1;
+    int ranges = 0;
+    TX_EACH_STMT (s, &loop->body) ranges += tx_awaited_channel(plan, s) == channel;
+    return ranges == 1;
 }
 
 static bool reads_channel(const Plan *plan, const Stmt *gemm, const Channel *channel) {
@@ -206,7 +206,7 @@ static bool can_be_async(const Plan *plan, Stmt *loop, Stmt *gemm, bool *needs_f
 static MmaLoop prepare(Plan *plan, Stmt *loop) {
     MmaLoop mmas = {.plan = plan, .loop = loop};
     bool needs_fence = false;
-    for (Stmt *s = loop->body.first; s && plan->kernel->arch == ARCH_SM_90A; s = s->next)
+    for (Stmt *s = loop->body.first; s && plan->kernel->target->has_wgmma; s = s->next)
         if (tx_is_op(s, OP_GEMM) && can_be_async(plan, loop, s, &needs_fence))
             VEC_PUSH(plan->job, &mmas.gemms, s);
     if (needs_fence) {

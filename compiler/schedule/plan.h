@@ -1,36 +1,36 @@
 /* plan.h: what the scheduler decides before it changes a kernel, and the steps that use it.
  *
- * An *epoch* is one life of a buffer's contents: statements of one block that fill the buffer and
- * then use it, with nothing flowing in from before or out to later. An epoch can therefore move to
- * any free copy of its buffer. A *channel* is a ring of such copies, its *stages*, that epochs take
- * in turn. Its producer acquires a stage, fills it and publishes it; its consumers wait for it, use
- * it and release it.
+ * A *live range* is one life of a buffer's contents: statements of one block that fill the buffer
+ * and then use it, with nothing flowing in from before or out to later. A live range can therefore
+ * move to any free copy of its buffer. A *channel* is a ring of such copies, its *stages*, that
+ * live ranges take in turn. Its producer acquires a stage, fills it and publishes it; its consumers
+ * wait for it, use it and release it.
  *
  * These hand-overs are first written into the one sequential program, each statement marked with
- * the *party* that is to run it:
+ * the *role* that is to run it:
  *
  *     stage, parity = the channel's cursor, which then advances
  *     [load]     empty[stage].wait(parity ^ 1);  copy_async(a[stage], ..., barrier=full[stage])
  *     [compute]  full[stage].wait(parity);  gemm(acc, a[stage], ...);  empty[stage].arrive()
  *
- * Every wait there follows the signal that it waits for. Each party then gets its slice of that
+ * Every wait there follows the signal that it waits for. Each role then gets its slice of that
  * program, in the same order, so the earliest statement not yet run can always proceed: no schedule
  * deadlocks, whatever the trip counts and branches. */
 #ifndef TX_SCHEDULE_PLAN_H
 #define TX_SCHEDULE_PLAN_H
 
-#include "dispatch/dispatch.h"
-#include "ir/access.h"
+#include "analysis/access.h"
 #include "ir/view.h"
+#include "paths/path.h"
 
 typedef enum Mode {
     MODE_AHEAD, /* the same threads issue the loads of later iterations */
-    MODE_ROLES, /* each party has warps of its own */
+    MODE_ROLES, /* each role has warps of its own */
 } Mode;
 
-typedef enum Party { PARTY_LOAD, PARTY_MMA, PARTY_COMPUTE } Party;
+typedef enum RoleKind { ROLE_LOAD, ROLE_MMA, ROLE_COMPUTE } RoleKind;
 
-enum { BY_MMA = 1 << PARTY_MMA, BY_COMPUTE = 1 << PARTY_COMPUTE }; /* sets of them */
+enum { BY_MMA = 1 << ROLE_MMA, BY_COMPUTE = 1 << ROLE_COMPUTE }; /* sets of them */
 
 typedef enum Filler {
     FILL_TMA,
@@ -47,7 +47,7 @@ typedef struct Load {
     bool is_multicast;
 } Load;
 
-/* One buffer of an epoch. */
+/* One buffer of a live range. */
 typedef struct Part {
     Buffer *buffer;
     Buffer *slot; /* the type and layout of a stage: the buffer's, or those of half of it */
@@ -58,7 +58,7 @@ typedef struct Part {
 typedef struct Channel Channel;
 
 /* Its statements are in one block, in the order of the fields. */
-typedef struct Epoch {
+typedef struct LiveRange {
     VEC(Part) parts;
     Stmt *open, *filled; /* the first and last that fill */
     Stmt *first_use;     /* the first that must wait for them; NULL if none does */
@@ -71,14 +71,14 @@ typedef struct Epoch {
     bool is_touched_by_threads; /* not by the async proxy alone, so refilling needs a fence */
     bool reads_written_tensor;  /* so its wait also holds back the writes of that tensor */
     Channel *channel;
-} Epoch;
+} LiveRange;
 
-typedef VEC(Epoch *) EpochList;
+typedef VEC(LiveRange *) LiveRangeList;
 
 struct Channel {
     const char *name;
-    EpochList epochs;
-    const Epoch *kind; /* the first of them; all agree on slots, filler and consumers */
+    LiveRangeList ranges;
+    const LiveRange *kind; /* the first of them; all agree on slots, filler and consumers */
     int stages, wanted_stages;
     bool is_touched_by_threads, reads_written_tensor; /* in any of them */
 
@@ -89,15 +89,15 @@ struct Channel {
 };
 
 /* Shared memory through which fragments go to tensors, a chunk a slot. */
-typedef struct Outlet {
+typedef struct StoreRing {
     Buffer *slot;
     int slots, wanted_slots;
     Buffer *buffer;
-} Outlet;
+} StoreRing;
 
 typedef struct Store {
     Stmt *stmt;
-    Outlet *outlet;
+    StoreRing *store_ring;
     int first_chunk; /* counted through a run of stores that cannot overlap */
 } Store;
 
@@ -112,7 +112,7 @@ typedef struct Plan {
     Kernel *kernel;
     Job *job;
     Mode mode;
-    EpochList epochs; /* loads in source order, then accumulators */
+    LiveRangeList ranges; /* loads in source order, then accumulators */
     VEC(Declined) declined;
     StmtList mmas; /* the gemms of the MMA role */
     bool is_paired;
@@ -120,13 +120,13 @@ typedef struct Plan {
     Declined unpaired;    /* why a cluster of two does not pair them */
     const Stmt *polling;  /* a loop because of which a cluster shares nothing */
     VEC(Channel *) channels;
-    VEC(Outlet *) outlets;
+    VEC(StoreRing *) store_rings;
     VEC(Store) stores;
 
-    /* Nested `role` statements that stand, until slicing, around what other parties run. */
-    StmtList marks[PARTY_COMPUTE];
-    Buffer *lent;  /* the barrier on which the MMA role gets its loans */
-    Buffer *turns; /* named barriers that stagger the compute role's warpgroups */
+    /* Nested `role` statements that stand, until slicing, around what other roles run. */
+    StmtList marks[ROLE_COMPUTE];
+    Buffer *operands_full; /* the MMA role waits here for what the compute role writes */
+    Buffer *turns;         /* named barriers that stagger the compute role's warpgroups */
 } Plan;
 
 /* Preparing. The kernel stays sequential. */
@@ -164,16 +164,16 @@ int tx_helper_warps(const Plan *plan); /* of the load and MMA roles */
 bool tx_is_mma(const Plan *plan, const Stmt *s);
 bool tx_is_filled_by(const Plan *plan, Filler filler);
 /* The accesses to the part's buffer once it is filled. */
-AccessList tx_part_uses(Job *job, const Epoch *epoch, const Part *part);
+AccessList tx_part_uses(Job *job, const LiveRange *range, const Part *part);
 /* The channel that the buffer is a ring or a barrier of, or NULL. */
 Channel *tx_channel_of(const Plan *plan, const Buffer *buffer);
 Channel *tx_awaited_channel(const Plan *plan, const Stmt *s);
-Channel *tx_released_channel(const Plan *plan, const Stmt *s); /* by the compute party */
+Channel *tx_released_channel(const Plan *plan, const Stmt *s); /* by the compute role */
 
 /* handover.c */
 
-/* A builder for what `party` runs at the place of `b`. */
-Builder tx_build_as(Plan *plan, Builder *b, Party party);
+/* A builder for what `role` runs at the place of `b`. */
+Builder tx_build_as(Plan *plan, Builder *b, RoleKind role_kind);
 
 /* engines.c */
 

@@ -1,4 +1,4 @@
-/* roles.c: give each party its own warps and its slice of the program.
+/* roles.c: give each role its own warps and its slice of the program.
  *
  *   before:  for k in range(n):          after:  with role("load", warps=1), one(thread):
  *                [load] copy_async(...)              for k in range(n): copy_async(...)
@@ -7,7 +7,7 @@
  *
  * The compute role keeps the original statements. What several roles use is declared before them.
  */
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "schedule/overlap.h"
 #include "schedule/rotate.h"
 #include "schedule/slice.h"
@@ -40,9 +40,9 @@ static Budget budget_registers(const Plan *plan, int helper_warps) {
 }
 
 static bool is_shared_by_roles(const Plan *plan, const Buffer *buffer) {
-    for (Party party = 0; party < PARTY_COMPUTE; party++)
-        for (int i = 0; i < plan->marks[party].count; i++)
-            if (tx_mentions(plan->marks[party].at[i], buffer)) return true;
+    for (RoleKind role_kind = 0; role_kind < ROLE_COMPUTE; role_kind++)
+        for (int i = 0; i < plan->marks[role_kind].count; i++)
+            if (tx_mentions(plan->marks[role_kind].at[i], buffer)) return true;
     return false;
 }
 
@@ -77,17 +77,17 @@ static void reorder_mmas(Plan *plan, const Slice *slice, const Substitution *cop
     }
 }
 
-static void add_helper(Plan *plan, Stmt *compute, Party party, Role role) {
+static void add_helper(Plan *plan, Stmt *compute, RoleKind role_kind, Role role) {
     Kernel *kernel = plan->kernel;
-    if (plan->marks[party].count == 0) return;
-    Slice slice = tx_slice(kernel, compute, plan->marks[party]);
+    if (plan->marks[role_kind].count == 0) return;
+    Slice slice = tx_slice(kernel, compute, plan->marks[role_kind]);
     Builder b = tx_build_before(kernel, compute);
     b = tx_build_inside(kernel, tx_role(&b, role));
     if (role.warps == 1) b = tx_build_inside(kernel, tx_one(&b, LEVEL_THREAD));
-    if (party == PARTY_MMA && plan->is_paired) b = tx_build_if(&b, tx_is_leader(&b));
+    if (role_kind == ROLE_MMA && plan->is_paired) b = tx_build_if(&b, tx_is_leader(&b));
     Substitution copies = {0};
     tx_clone_slice(&b, &slice, &copies);
-    if (party == PARTY_MMA) reorder_mmas(plan, &slice, &copies, b.block);
+    if (role_kind == ROLE_MMA) reorder_mmas(plan, &slice, &copies, b.block);
 }
 
 int tx_helper_warps(const Plan *plan) {
@@ -105,10 +105,11 @@ void tx_split_roles(Plan *plan) {
     hoist(plan, compute);
 
     int load_warps = tx_helper_warps(plan) - (plan->mmas.count > 0);
-    add_helper(plan, compute, PARTY_LOAD, (Role){"load", load_warps, .registers = budget.helpers});
-    add_helper(plan, compute, PARTY_MMA, (Role){"mma", 1, .registers = budget.helpers});
-    for (Party party = 0; party < PARTY_COMPUTE; party++)
-        for (int i = 0; i < plan->marks[party].count; i++) tx_remove(plan->marks[party].at[i]);
+    add_helper(plan, compute, ROLE_LOAD, (Role){"load", load_warps, .registers = budget.helpers});
+    add_helper(plan, compute, ROLE_MMA, (Role){"mma", 1, .registers = budget.helpers});
+    for (RoleKind role_kind = 0; role_kind < ROLE_COMPUTE; role_kind++)
+        for (int i = 0; i < plan->marks[role_kind].count; i++)
+            tx_remove(plan->marks[role_kind].at[i]);
     if (budget.compute)
         tx_remark(plan->job, kernel->launch_loc,
                   "a thread of the compute role gets %d registers, and the others %d",

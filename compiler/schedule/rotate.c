@@ -11,7 +11,7 @@
  * iteration would spare the test, but ptxas's time goes by the number of wgmmas. */
 #include "schedule/rotate.h"
 
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "schedule/overlap.h"
 #include "schedule/trips.h"
 #include "support/text.h"

@@ -21,7 +21,7 @@ bool tx_rotate(Rotation *rotation);
 
 /* A loop of the compute role, whose threads have so many `registers` (0: as many as can be). */
 bool tx_delay_wgmma(Plan *plan, Stmt *loop, StmtList gemms, int registers);
-/* The MMA role's copy of a loop; the original still has every party's statements. */
+/* The MMA role's copy of a loop; the original still has every role's statements. */
 void tx_delay_lent_mmas(Plan *plan, const Stmt *original, Stmt *loop);
 
 /* Makes the warpgroups take turns to issue the loop's gemms, which follow each other. */

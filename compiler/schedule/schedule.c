@@ -4,8 +4,8 @@
 
 #include <string.h>
 
+#include "analysis/dependence.h"
 #include "ir/tidy.h"
-#include "schedule/dependence.h"
 #include "schedule/plan.h"
 #include "support/text.h"
 
@@ -40,7 +40,7 @@ static const char *role_obstacle(const Kernel *kernel) {
 static const char *make_plan(Plan *plan, Kernel *kernel, Mode mode, bool with_mma_role) {
     *plan = (Plan){.kernel = kernel, .job = kernel->job, .mode = mode};
     tx_plan_loads(plan);
-    if (with_mma_role && plan->epochs.count > 0) tx_plan_mmas(plan);
+    if (with_mma_role && plan->ranges.count > 0) tx_plan_mmas(plan);
     tx_plan_consumers(plan);
     tx_plan_cluster(plan);
     tx_plan_channels(plan);
@@ -54,7 +54,7 @@ static const char *make_plan(Plan *plan, Kernel *kernel, Mode mode, bool with_mm
 static const char *plan_roles(Plan *plan, Kernel *kernel) {
     const char *obstacle = role_obstacle(kernel);
     if (obstacle) return obstacle;
-    if (kernel->arch == ARCH_SM_100A) {
+    if (kernel->target->has_tmem) {
         obstacle = make_plan(plan, kernel, MODE_ROLES, true);
         if (!obstacle || plan->mmas.count == 0) return obstacle;
         tx_remark(kernel->job, kernel->launch_loc, "there is no MMA role: %s", obstacle);
@@ -66,9 +66,9 @@ static const char *plan_roles(Plan *plan, Kernel *kernel) {
 static const char *lost_load(const Plan *roles, const Plan *ahead) {
     for (int i = 0; i < roles->declined.count; i++) {
         const Declined *declined = &roles->declined.at[i];
-        for (int e = 0; e < ahead->epochs.count && declined->is_forbidden; e++)
-            for (int p = 0; p < ahead->epochs.at[e]->parts.count; p++)
-                if (ahead->epochs.at[e]->parts.at[p].loads.at[0].stmt == declined->stmt)
+        for (int e = 0; e < ahead->ranges.count && declined->is_forbidden; e++)
+            for (int p = 0; p < ahead->ranges.at[e]->parts.count; p++)
+                if (ahead->ranges.at[e]->parts.at[p].loads.at[0].stmt == declined->stmt)
                     return tx_format(roles->job, "a load role could not do the load of line %d: %s",
                                      tx_line_of(declined->stmt), declined->reason);
     }
@@ -83,7 +83,7 @@ static bool choose_plan(Plan *plan, Kernel *kernel) {
         Plan roles;
         const char *obstacle = plan_roles(&roles, kernel);
         if (!obstacle && !unfit) obstacle = lost_load(&roles, plan);
-        if (!obstacle && roles.epochs.count > 0) {
+        if (!obstacle && roles.ranges.count > 0) {
             *plan = roles;
             return true;
         }
@@ -92,12 +92,12 @@ static bool choose_plan(Plan *plan, Kernel *kernel) {
         else
             tx_remark(job, kernel->launch_loc, "the kernel has no load to give to a role");
     }
-    if (unfit && plan->epochs.count > 0)
-        tx_warning(job, plan->epochs.at[0]->loop->loc, "no loop is pipelined: %s", unfit);
+    if (unfit && plan->ranges.count > 0)
+        tx_warning(job, plan->ranges.at[0]->loop->loc, "no loop is pipelined: %s", unfit);
     return !unfit;
 }
 
-/* The buffers whose every epoch has moved to a ring. */
+/* The buffers whose every live range has moved to a ring. */
 static void remove_unused_buffers(Kernel *kernel) {
     bool *is_used = NEW_ARRAY(kernel->job, bool, kernel->buffers.count);
     AccessList accesses = tx_block_accesses(kernel->job, &kernel->body);

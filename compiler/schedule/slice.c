@@ -1,12 +1,12 @@
 /* slice.c: backward slices over variables and control.
  *
  * A slice keeps every statement that sets a variable which it reads, every branch and loop around
- * what it keeps, and the jumps that decide whether that is reached. Another party can run it if it
+ * what it keeps, and the jumps that decide whether that is reached. Another role can run it if it
  * computes only what any thread would, at any time: no effects, no thread numbers, and no reads of
  * memory that changes meanwhile. */
 #include "schedule/slice.h"
 
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "support/text.h"
 
 typedef struct Slicer {

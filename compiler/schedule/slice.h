@@ -1,4 +1,4 @@
-/* slice.h: the scalar code and control flow that some statements need, for another party to run. */
+/* slice.h: the scalar code and control flow that some statements need, for another role to run. */
 #ifndef TX_SCHEDULE_SLICE_H
 #define TX_SCHEDULE_SLICE_H
 

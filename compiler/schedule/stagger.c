@@ -6,7 +6,7 @@
  *   before:  gemm_async(...)      after:  turn[g].sync()
  *            gemm_async(...)              gemm_async(...);  gemm_async(...)
  *                                         turn[g + 1].arrive() */
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "schedule/rotate.h"
 
 enum { EVERY_GROUP = -1 };

@@ -10,9 +10,9 @@
  *
  * Such a store ends at no known time, and out of order. So it is used only for tensors that nothing
  * else in the kernel touches, and each run of stores first waits for those before it. */
+#include "analysis/dependence.h"
 #include "ir/tiles.h"
 #include "layout/hardware.h"
-#include "schedule/dependence.h"
 #include "schedule/plan.h"
 #include "support/text.h"
 
@@ -66,26 +66,26 @@ static Buffer *slot_for(Kernel *kernel, Stmt *s) {
     return slot;
 }
 
-static Outlet *outlet_for(Plan *plan, Buffer *slot) {
-    for (int i = 0; i < plan->outlets.count; i++)
-        if (tx_same_slot(plan->outlets.at[i]->slot, slot)) return plan->outlets.at[i];
-    Outlet *outlet = NEW(plan->job, Outlet);
-    outlet->slot = slot;
-    VEC_PUSH(plan->job, &plan->outlets, outlet);
-    return outlet;
+static StoreRing *store_ring_for(Plan *plan, Buffer *slot) {
+    for (int i = 0; i < plan->store_rings.count; i++)
+        if (tx_same_slot(plan->store_rings.at[i]->slot, slot)) return plan->store_rings.at[i];
+    StoreRing *store_ring = NEW(plan->job, StoreRing);
+    store_ring->slot = slot;
+    VEC_PUSH(plan->job, &plan->store_rings, store_ring);
+    return store_ring;
 }
 
 /* The chunks that the run before `s` has stored, or 0 if `s` starts a new one. */
-static int chunks_before(const Plan *plan, Stmt *s, const Outlet *outlet) {
+static int chunks_before(const Plan *plan, Stmt *s, const StoreRing *store_ring) {
     Builder b = tx_build_before(plan->kernel, s);
     if (plan->stores.count == 0) return 0;
     const Store *last = &plan->stores.at[plan->stores.count - 1];
-    if (last->outlet != outlet || last->stmt->parent != s->parent) return 0;
+    if (last->store_ring != store_ring || last->stmt->parent != s->parent) return 0;
     for (const Store *store = last;; store--) {
         if (tx_may_overlap(&b, tx_dst_of(store->stmt), tx_dst_of(s))) return 0;
         if (store->first_chunk == 0) break;
     }
-    return last->first_chunk + count_chunks(last->stmt, outlet->slot);
+    return last->first_chunk + count_chunks(last->stmt, store_ring->slot);
 }
 
 /* By buffer: the one slot that a tensor's every access can go through, or NULL. */
@@ -111,25 +111,25 @@ void tx_plan_stores(Plan *plan) {
     TX_EACH_STMT (s, &kernel->body) {
         Buffer *slot = tx_is_op(s, OP_COPY) ? slots[tx_dst_of(s)->buffer->id] : NULL;
         if (!slot) continue;
-        Outlet *outlet = outlet_for(plan, slot);
-        Store store = {s, outlet, chunks_before(plan, s, outlet)};
+        StoreRing *store_ring = store_ring_for(plan, slot);
+        Store store = {s, store_ring, chunks_before(plan, s, store_ring)};
         int chunks = store.first_chunk + count_chunks(s, slot);
-        if (chunks > outlet->wanted_slots) outlet->wanted_slots = chunks;
+        if (chunks > store_ring->wanted_slots) store_ring->wanted_slots = chunks;
         VEC_PUSH(plan->job, &plan->stores, store);
     }
 }
 
 static void emit_chunk(Builder *b, const Store *store, int chunk) {
-    const Outlet *outlet = store->outlet;
+    const StoreRing *store_ring = store->store_ring;
     int number = store->first_chunk + chunk;
     if (number == 0) TX_EMIT(b, OP_COPY_WAIT, tx_i32(b, 0), tx_bool(b, true));
-    if (number >= outlet->slots) TX_EMIT(b, OP_COPY_WAIT, tx_i32(b, outlet->slots - 1));
-    if (number == 0 || number >= outlet->slots) tx_emit_bare(b, OP_SYNC);
+    if (number >= store_ring->slots) TX_EMIT(b, OP_COPY_WAIT, tx_i32(b, store_ring->slots - 1));
+    if (number == 0 || number >= store_ring->slots) tx_emit_bare(b, OP_SYNC);
 
-    View whole = tx_whole_view(b, outlet->slot);
-    View slot = tx_view_in_stack(&whole, outlet->buffer, tx_i32(b, number % outlet->slots));
-    View src = chunk_of(b, tx_src_of(store->stmt), outlet->slot, chunk);
-    View dst = chunk_of(b, tx_dst_of(store->stmt), outlet->slot, chunk);
+    View whole = tx_whole_view(b, store_ring->slot);
+    View slot = tx_view_in_stack(&whole, store_ring->buffer, tx_i32(b, number % store_ring->slots));
+    View src = chunk_of(b, tx_src_of(store->stmt), store_ring->slot, chunk);
+    View dst = chunk_of(b, tx_dst_of(store->stmt), store_ring->slot, chunk);
     TX_EMIT(b, OP_COPY, tx_view_expr(b, &slot), tx_view_expr(b, &src));
     tx_emit_fence(b, "async");
     tx_emit_bare(b, OP_SYNC);
@@ -140,15 +140,16 @@ static void emit_chunk(Builder *b, const Store *store, int chunk) {
 void tx_stage_stores(Plan *plan) {
     Kernel *kernel = plan->kernel;
     Builder top = tx_build_at_top(kernel);
-    for (int i = 0; i < plan->outlets.count; i++) {
-        Outlet *outlet = plan->outlets.at[i];
-        if (outlet->slots > 0) outlet->buffer = tx_declare_ring(&top, outlet->slot, outlet->slots);
+    for (int i = 0; i < plan->store_rings.count; i++) {
+        StoreRing *store_ring = plan->store_rings.at[i];
+        if (store_ring->slots > 0)
+            store_ring->buffer = tx_declare_ring(&top, store_ring->slot, store_ring->slots);
     }
     Builder end = {0};
     for (const Store *store = plan->stores.at; store != VEC_END(&plan->stores); store++) {
-        if (!store->outlet->buffer) continue;
+        if (!store->store_ring->buffer) continue;
         Builder b = tx_build_before(kernel, store->stmt);
-        for (int c = 0; c < count_chunks(store->stmt, store->outlet->slot); c++)
+        for (int c = 0; c < count_chunks(store->stmt, store->store_ring->slot); c++)
             emit_chunk(&b, store, c);
         tx_remove(store->stmt);
         end = tx_build_at_end(kernel, &kernel->body, b.loc);

@@ -7,7 +7,7 @@
  *
  * Where it is not known which gemm runs first, a variable tells. Whoever issues the gemms then has
  * the accumulator to itself from its start. */
-#include "schedule/dependence.h"
+#include "analysis/dependence.h"
 #include "schedule/plan.h"
 #include "schedule/trips.h"
 #include "support/text.h"

@@ -8,20 +8,20 @@
 #include "elaborate/elaborate.h"
 #include "ir/print.h"
 #include "ir/verify.h"
-#include "passes/passes.h"
+#include "pipeline.h"
 
 typedef struct Input {
     Job *job;
     const char *text;
     size_t size;
-    Arch arch;
+    const Target *target;
     bool is_reading_back;
 } Input;
 
 /* Imports find nothing under a path that is no folder, bar the standard library. */
 static Program elaborate(const Input *input, const char *text, size_t size) {
     Job *job = input->job;
-    ElaborateOptions options = {.arch = input->arch};
+    ElaborateOptions options = {.target = input->target};
     return tx_elaborate(job, tx_source(job, "/dev/null/input.tirx", text, size, false), &options);
 }
 
@@ -41,7 +41,7 @@ static void compile(void *context) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Job job = {0};
-    Input input = {&job, (const char *)data, size, size % 2 ? ARCH_SM_90A : ARCH_SM_100A, false};
+    Input input = {&job, (const char *)data, size, tx_target_at(size % 2 ? 0 : 1), false};
     bool is_done = tx_try(&job, compile, &input);
 
     bool is_sound = is_done || (job.status <= JOB_TOO_LARGE && job.diagnostics.count > 0);

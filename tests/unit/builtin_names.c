@@ -39,8 +39,8 @@ static bool is_expected(const char *name) {
 static void builtins_are_the_listed_ones(void **state) {
     (void)state;
     Job job = {0};
-    ElaborateOptions options = {.arch = ARCH_SM_100A};
-    Kernel *kernel = tx_kernel(&job, "k", (Loc){0}, options.arch);
+    ElaborateOptions options = {.target = tx_default_target()};
+    Kernel *kernel = tx_kernel(&job, "k", (Loc){0}, options.target);
     Elaborator el = {.job = &job, .options = &options};
     el.b = tx_build_at_end(kernel, &kernel->body, kernel->loc);
     const Names *names = tx_make_builtins(&el);

@@ -1,7 +1,7 @@
 /* Matrix and instruction descriptors against CUTLASS's, and the layouts that have none. */
-#include "dispatch/mma/descriptor.h"
 #include "golden.h"
 #include "layout/hardware.h"
+#include "paths/mma/descriptor.h"
 
 enum { MAX_CASES = 64 };
 
@@ -84,10 +84,10 @@ static void matrix_descriptors_match(void **state) {
 
         uint32_t start =
             (uint32_t)address(c, &linear, golden_int(&table, "mn0"), golden_int(&table, "k0"));
-        assert_int_equal(tx_matrix_descriptor(ARCH_SM_100A, &format, start),
+        assert_int_equal(tx_matrix_descriptor(tx_target_named("sm_100a"), &format, start),
                          golden_bits(&table, "desc_tcgen05") & used_bits(&format));
         if (golden_is(&table, "desc_wgmma", "")) continue;
-        assert_int_equal(tx_matrix_descriptor(ARCH_SM_90A, &format, start),
+        assert_int_equal(tx_matrix_descriptor(tx_target_named("sm_90a"), &format, start),
                          golden_bits(&table, "desc_wgmma") & used_bits(&format));
     }
 }
@@ -121,11 +121,13 @@ static void a_swizzled_tile_has_the_usual_descriptor(void **state) {
     MatrixFormat format;
     assert_null(tx_layout_swizzled(*state, (Shape){2, {128, 128}}, 2, 128, &tile));
     assert_null(tx_matrix_format(*state, &tile, 2, 64, &format));
-    assert_int_equal(tx_matrix_descriptor(ARCH_SM_100A, &format, 1024), 0x4000404000000040);
+    assert_int_equal(tx_matrix_descriptor(tx_target_named("sm_100a"), &format, 1024),
+                     0x4000404000000040);
     tx_layout_permute(&tile, 2, (int[]){1, 0});
     assert_null(tx_matrix_format(*state, &tile, 2, 128, &format));
     assert_true(format.is_mn_major);
-    assert_int_equal(tx_matrix_descriptor(ARCH_SM_90A, &format, 0), 0x4000004004000000);
+    assert_int_equal(tx_matrix_descriptor(tx_target_named("sm_90a"), &format, 0),
+                     0x4000004004000000);
 }
 
 static void other_layouts_are_refused(void **state) {

@@ -1,8 +1,8 @@
 /* The hardware's layouts against CUTLASS's, and the promises of those that the compiler picks. */
-#include "dispatch/mma/mma.h"
-#include "dispatch/mma/tmem.h"
 #include "golden.h"
 #include "layout/named.h"
+#include "paths/mma/mma.h"
+#include "paths/mma/tmem.h"
 
 static Place at(const Layout *layout, int row, int column) {
     return tx_layout_apply(layout, (int64_t[]){row, column});

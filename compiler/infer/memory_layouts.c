@@ -1,0 +1,132 @@
+/* memory_layouts.c: layouts for TMEM and shared memory. TMEM takes what its gemm wants. A shared
+ * buffer takes the widest swizzle that all its uses allow, and else is row-major. */
+#include "infer/steps.h"
+#include "layout/hardware.h"
+
+enum { WIDEST = 128, UNSWIZZLED = 16 }; /* widths in bytes */
+
+static void set_default_tmem_layout(Kernel *kernel, Buffer *buffer) {
+    Shape shape = buffer->shape;
+    if (shape.rank == 1) shape = (Shape){2, {shape.extent[0], 1}};
+    Layout layout;
+    const char *broken = tx_layout_tmem_accumulator(kernel->job, shape, 1, &layout);
+    if (broken)
+        tx_fail(kernel->job, buffer->loc, "`%s` does not suit TMEM: %s", buffer->name, broken);
+    if (buffer->shape.rank == 1) tx_layout_permute(&layout, 1, (int[]){0});
+    tx_set_layout(kernel, buffer, &layout);
+}
+
+void tx_choose_tmem_layouts(Kernel *kernel) {
+    for (int index = GEMM_ACC; index <= GEMM_A; index++)
+        TX_EACH_STMT (s, &kernel->body) {
+            if (!tx_is_gemm(s) || !tx_is_view_in(s->value->args[index], SPACE_TMEM)) continue;
+            Buffer *buffer = s->value->args[index]->view->buffer;
+            Site site = tx_site(kernel, s);
+            Layout layout;
+            if (!buffer->layout && !tx_mma_operand_layout(&site, index, SPACE_TMEM, &layout))
+                tx_set_layout(kernel, buffer, &layout);
+        }
+    TX_EACH_STMT (s, &kernel->body)
+        if (s->kind == STMT_DECLARE && s->buffer->space == SPACE_TMEM && !s->buffer->layout)
+            set_default_tmem_layout(kernel, s->buffer);
+}
+
+/* What the uses of one shared buffer ask for. */
+typedef struct Uses {
+    AccessList accesses;
+    bool has_tile_use, has_address;
+    bool feeds_gemm;
+    Layout wanted; /* by the gemm that takes the narrowest swizzle */
+    int widest;
+} Uses;
+
+static bool note_address(void *context, Expr *e) {
+    Uses *uses = context;
+    if (e->op == OP_ADDRESS) uses[e->args[0]->view->buffer->id].has_address = true;
+    return true;
+}
+
+static void note_gemm(Kernel *kernel, Stmt *s, Uses *all) {
+    Site site = tx_site(kernel, s);
+    for (int index = GEMM_A; index <= GEMM_B; index++) {
+        const Buffer *buffer = s->value->args[index]->view->buffer;
+        Layout layout;
+        if (buffer->space != SPACE_SHARED || buffer->layout ||
+            tx_mma_operand_layout(&site, index, SPACE_SHARED, &layout))
+            continue;
+        Uses *uses = &all[buffer->id];
+        int width = tx_swizzle_width(layout.swizzle, tx_dtype_bytes(buffer->dtype));
+        if (uses->feeds_gemm && uses->widest <= width) continue;
+        uses->feeds_gemm = true;
+        uses->wanted = layout;
+        uses->widest = width;
+    }
+}
+
+static Uses *collect_uses(Kernel *kernel) {
+    Uses *all = NEW_ARRAY(kernel->job, Uses, kernel->buffers.count);
+    for (int id = 0; id < kernel->buffers.count; id++) all[id].widest = WIDEST;
+    AccessList accesses = {0};
+    TX_EACH_STMT (s, &kernel->body) {
+        tx_stmt_accesses(kernel->job, s, &accesses);
+        tx_visit_stmt(s, note_address, all);
+        if (tx_is_gemm(s)) note_gemm(kernel, s, all);
+    }
+    for (const Access *a = accesses.at; a != VEC_END(&accesses); a++) {
+        Uses *uses = &all[a->view->buffer->id];
+        uses->has_tile_use |= a->view->rank > 1;
+        if (a->view->buffer->space == SPACE_SHARED) VEC_PUSH(kernel->job, &uses->accesses, *a);
+    }
+    return all;
+}
+
+/* A copy that is asynchronous or names its path cannot fall back on threads. */
+static bool is_served(Kernel *kernel, const Stmt *s) {
+    bool is_strict =
+        tx_is_op(s, OP_COPY_ASYNC) || (tx_is_op(s, OP_COPY) && s->value->args[COPY_DISPATCH]);
+    if (!is_strict) return true;
+    for (int i = COPY_DST; i <= COPY_SRC; i++) {
+        const Buffer *buffer = s->value->args[i]->view->buffer;
+        if (buffer->space == SPACE_SHARED && !buffer->layout) return true; /* it will adapt */
+    }
+    Site site = tx_site(kernel, s);
+    return tx_find_path(&site) != NULL;
+}
+
+static bool suits_uses(Kernel *kernel, const Uses *uses) {
+    for (const Access *a = uses->accesses.at; a != VEC_END(&uses->accesses); a++) {
+        Builder b = tx_build_before(kernel, a->stmt);
+        Placement placement;
+        bool is_placed = a->view->is_clipped || tx_view_place(&b, a->view, &placement);
+        if (!is_placed || !is_served(kernel, a->stmt)) return false;
+    }
+    return true;
+}
+
+static void choose_shared_layout(Kernel *kernel, Buffer *buffer, const Uses *uses) {
+    Shape shape = buffer->shape;
+    /* A swizzle rounds the rows up to 8, which only the tensor cores make worth it. */
+    bool gains = uses->feeds_gemm ||
+                 (uses->has_tile_use && shape.rank > 1 && shape.extent[shape.rank - 2] % 8 == 0);
+    int narrowest = uses->feeds_gemm ? UNSWIZZLED : 2 * UNSWIZZLED;
+    if (uses->feeds_gemm && !uses->has_address) {
+        tx_set_layout(kernel, buffer, &uses->wanted);
+        if (suits_uses(kernel, uses)) return;
+    }
+    Layout layout;
+    for (int width = uses->widest; gains && !uses->has_address && width >= narrowest; width /= 2) {
+        if (tx_layout_swizzled(kernel->job, shape, tx_dtype_bytes(buffer->dtype), width, &layout))
+            continue;
+        tx_set_layout(kernel, buffer, &layout);
+        if (suits_uses(kernel, uses)) return;
+    }
+    layout = tx_layout_row_major(shape);
+    tx_set_layout(kernel, buffer, &layout);
+}
+
+void tx_choose_shared_layouts(Kernel *kernel) {
+    const Uses *uses = collect_uses(kernel);
+    TX_EACH_STMT (s, &kernel->body)
+        if (s->kind == STMT_DECLARE && s->buffer->space == SPACE_SHARED && !s->buffer->layout)
+            choose_shared_layout(kernel, s->buffer, &uses[s->buffer->id]);
+}

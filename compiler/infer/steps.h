@@ -1,0 +1,15 @@
+/* steps.h: the steps of layout inference. Those that return a bool say whether they changed the
+ * kernel. */
+#ifndef TX_INFER_STEPS_H
+#define TX_INFER_STEPS_H
+
+#include "legalize/steps.h"
+
+void tx_choose_tmem_layouts(Kernel *kernel);
+void tx_choose_fragment_layouts(Kernel *kernel);
+void tx_choose_shared_layouts(Kernel *kernel);
+bool tx_adapt_operands(Kernel *kernel);
+bool tx_share_operands(Kernel *kernel);
+bool tx_convert_layouts(Kernel *kernel);
+
+#endif

@@ -1,0 +1,14 @@
+/* legalize.h: the passes that fit statements to the hardware's paths, or refuse them. */
+#ifndef TX_LEGALIZE_LEGALIZE_H
+#define TX_LEGALIZE_LEGALIZE_H
+
+#include "ir/ir.h"
+
+/* Each file opens with what its pass needs and leaves. */
+void tx_distribute_tiles(Kernel *kernel);
+void tx_find_edges(Kernel *kernel);
+void tx_check_scopes(Kernel *kernel);
+void tx_check_atomics(Kernel *kernel);
+void tx_stage_operands(Kernel *kernel);
+
+#endif

@@ -1,0 +1,227 @@
+/* stage_operands.c: breaks tile statements into steps that each have one hardware path.
+ *
+ *   before: copy(D, bf16(acc + bias[None, :]))                          acc in TMEM
+ *   after:  copy(acc_regs, acc); copy(bias_regs, bias[None, :])
+ *           D_regs[:] = bf16(acc_regs + bias_regs); copy(D, D_regs)
+ *
+ * It leaves no accumulator space, and these forms, where "registers" are fragments, or local arrays
+ * in a statement that each thread runs alone:
+ *   COPY        between two views that cannot overlap, not both in registers; TMEM only to or from
+ *               a fragment. One that names its dispatch is left for that path to judge.
+ *   ASSIGN      to registers, of an elementwise expression over registers, scalars and ARANGEs, or
+ *               of one reduction of registers; or to TMEM, of a scalar.
+ *   LET         of a reduction of registers.
+ *   ATOMIC_ADD  of registers of the destination's shape.
+ *   GEMM        on views in the spaces that its unit takes. */
+#include "legalize/legalize.h"
+#include "legalize/steps.h"
+
+typedef struct Loaded {
+    Expr *memory, *registers;
+} Loaded;
+
+typedef struct Stager {
+    Builder b;
+    Space registers;
+    VEC(Loaded) loaded; /* a statement reads each view once */
+} Stager;
+
+static Expr *stage_write(Stager *st, Expr *dst, Expr *value, Expr *fill, Expr *dispatch);
+
+/* Only a copy clips, so a tile that passes a local array's edge counts as memory. */
+static bool is_in_registers(const Stager *st, const Expr *e) {
+    return tx_is_view_in(e, st->registers) && !e->view->is_clipped;
+}
+
+/* A new tile of `type` in registers, with the value in it. */
+static Expr *materialize(Stager *st, const char *name, Type type, Expr *value, Expr *fill) {
+    /* Its operands come first, so that its declaration stands right before its first use. */
+    Builder *b = &st->b;
+    Expr *tile = tx_temporary(b, name, st->registers, type);
+    Stmt *declaration = b->before->prev;
+    Expr *write = stage_write(st, tile, value, fill, NULL);
+    tx_move(b, declaration);
+    tx_emit(b, write);
+    return tile;
+}
+
+static Expr *as_registers(Stager *st, Expr *value) {
+    if (is_in_registers(st, value)) return value;
+    for (int i = 0; i < st->loaded.count; i++)
+        if (tx_expr_equal(st->loaded.at[i].memory, value)) return st->loaded.at[i].registers;
+    const char *suffix = tx_is_reduction(value) ? tx_op_info(value->op)->spelling : "regs";
+    Expr *tile = materialize(st, tx_name_after(st->b.job, value, suffix), value->type, value, NULL);
+    VEC_PUSH(st->b.job, &st->loaded, (Loaded){value, tile});
+    return tile;
+}
+
+static Expr *stage_reduction(Stager *st, Expr *e) {
+    Expr *operand = as_registers(st, e->args[0]);
+    return operand == e->args[0] ? e : tx_with_operand(&st->b, e, 0, operand);
+}
+
+static Expr *stage_elementwise(Stager *st, Expr *e) {
+    if (!tx_is_tile(e) || e->op == OP_ARANGE) return e;
+    if (e->op == OP_VIEW || tx_is_reduction(e)) return as_registers(st, e);
+    for (int i = 0; i < e->count; i++) {
+        Expr *arg = stage_elementwise(st, e->args[i]);
+        if (arg != e->args[i]) e = tx_with_operand(&st->b, e, i, arg);
+    }
+    return e;
+}
+
+/* Registers that hold `value`, stretched to the type of `dst`. */
+static Expr *registers_for(Stager *st, Expr *dst, Expr *value, Expr *fill) {
+    if (is_in_registers(st, value) && tx_type_equal(value->type, dst->type)) return value;
+    Expr *namesake = value->op == OP_VIEW ? value : dst;
+    return materialize(st, tx_name_after(st->b.job, namesake, "regs"), dst->type, value, fill);
+}
+
+static bool is_direct_copy(Stager *st, const Expr *dst, const Expr *src, const Expr *dispatch) {
+    if (src->op != OP_VIEW || !tx_type_equal(src->type, dst->type)) return false;
+    if (tx_may_overlap(&st->b, dst->view, src->view)) return false;
+    if (dispatch) return true;
+    if (is_in_registers(st, dst) || is_in_registers(st, src))
+        return is_in_registers(st, dst) != is_in_registers(st, src);
+    return !tx_is_view_in(dst, SPACE_TMEM) && !tx_is_view_in(src, SPACE_TMEM);
+}
+
+/* Emits what must come first, and returns the op that writes `dst`. */
+static Expr *stage_write(Stager *st, Expr *dst, Expr *value, Expr *fill, Expr *dispatch) {
+    Builder *b = &st->b;
+    if (!tx_is_view_in(value, SPACE_GLOBAL) && !(value->op == OP_VIEW && value->view->is_clipped))
+        fill = NULL; /* it meets no edge */
+    if (is_direct_copy(st, dst, value, dispatch))
+        return TX_OP(b, OP_COPY, dst, value, fill, dispatch);
+    if (is_in_registers(st, dst) && !dispatch) {
+        bool is_root = tx_is_reduction(value) && tx_type_equal(value->type, dst->type);
+        value = is_root ? stage_reduction(st, value) : stage_elementwise(st, value);
+        return TX_OP(b, OP_ASSIGN, dst, value);
+    }
+    if (tx_is_view_in(dst, SPACE_TMEM) && !tx_is_tile(value))
+        return TX_OP(b, OP_ASSIGN, dst, value);
+    Expr *registers = registers_for(st, dst, value, fill);
+    return TX_OP(b, OP_COPY, dst, registers, NULL, dispatch);
+}
+
+/* Gemms */
+
+/* The dimension of an operand that is best kept contiguous in shared memory: the one that already
+ * is, if the tensor cores can transpose its type, and else K. */
+static int contiguous_dim(Job *job, Expr *operand, int index) {
+    int k_dim = index == GEMM_A ? 1 : 0;
+    if (tx_dtype_bytes(operand->type.dtype) != 2) return k_dim;
+    ExprList views = {0};
+    tx_tile_operands(job, operand, &views);
+    for (int i = 0; i < views.count; i++) {
+        const View *view = views.at[i]->view;
+        int dim = tx_view_dim_along(view, view->buffer->shape.rank - 1);
+        if (dim >= 0 && tx_shape_equal(views.at[i]->type.shape, operand->type.shape)) return dim;
+    }
+    return k_dim;
+}
+
+static bool fits_in_tmem(Stager *st, const Site *site) {
+    Layout layout;
+    return !tx_mma_operand_layout(site, GEMM_A, SPACE_TMEM, &layout) &&
+           tx_fits_in_tmem(st->b.kernel, site->scope, site->op->args[GEMM_A]->type);
+}
+
+static Space operand_space(Stager *st, const Site *site, int index) {
+    const Expr *operand = site->op->args[index];
+    if (index == GEMM_B || tx_is_view_in(operand, SPACE_SHARED) ||
+        tx_is_view_in(operand, SPACE_GLOBAL))
+        return SPACE_SHARED;
+    if (tx_mma_unit(site) != MMA_TCGEN05) return SPACE_FRAGMENT;
+    return tx_is_view_in(operand, SPACE_TMEM) || fits_in_tmem(st, site) ? SPACE_TMEM : SPACE_SHARED;
+}
+
+static Expr *stage_operand(Stager *st, const Site *site, int index) {
+    Builder *b = &st->b;
+    Expr *operand = site->op->args[index];
+    Space space = operand_space(st, site, index);
+    if (tx_is_view_in(operand, space) && !operand->view->peer && !operand->view->is_clipped &&
+        !tx_may_overlap(b, operand->view, site->op->args[GEMM_ACC]->view))
+        return operand;
+    if (space == SPACE_FRAGMENT)
+        return materialize(st, tx_name_after(b->job, operand, "regs"), operand->type, operand,
+                           NULL);
+    const char *name = tx_name_after(b->job, operand, tx_space_name(space));
+    int contiguous = contiguous_dim(b->job, operand, index);
+    if (operand->op != OP_VIEW) operand = as_registers(st, operand);
+    Expr *staged = space == SPACE_SHARED ? tx_staged_operand(b, name, operand->type, contiguous)
+                                         : tx_temporary(b, name, space, operand->type);
+    tx_emit(b, stage_write(st, staged, operand, NULL, NULL));
+    return staged;
+}
+
+/* An accumulator in TMEM passes through registers if tcgen05 cannot take the gemm's shape. */
+static bool accumulates_in_place(const Site *site) {
+    const Expr *acc = site->op->args[GEMM_ACC];
+    if (!tx_is_view_in(acc, SPACE_TMEM)) return tx_is_view_in(acc, SPACE_FRAGMENT);
+    return site->op->args[GEMM_DISPATCH] || site->scope.threads < TX_WARPGROUP_THREADS ||
+           tx_tcgen05_takes_shape(site);
+}
+
+static void stage_gemm(Stager *st, Stmt *s) {
+    Builder *b = &st->b;
+    Expr *acc = s->value->args[GEMM_ACC];
+    Site written = tx_site(b->kernel, s);
+    if (!accumulates_in_place(&written)) {
+        Expr *registers = materialize(st, tx_name_after(b->job, acc, "regs"), acc->type, acc, NULL);
+        s->value = tx_with_operand(b, s->value, GEMM_ACC, registers);
+        Builder after = tx_build_after(b->kernel, s);
+        TX_EMIT(&after, OP_COPY, acc, registers);
+    }
+    for (int index = GEMM_A; index <= GEMM_B; index++) {
+        Site site = tx_site(b->kernel, s);
+        s->value = tx_with_operand(b, s->value, index, stage_operand(st, &site, index));
+    }
+}
+
+static bool reads(Job *job, Expr *assignment, const Buffer *buffer) {
+    ExprList views = {0};
+    tx_tile_operands(job, assignment->args[1], &views);
+    for (int i = 0; i < views.count; i++)
+        if (views.at[i]->view->buffer == buffer) return true;
+    return false;
+}
+
+static void stage(Kernel *kernel, Stmt *s) {
+    Expr *e = s->value;
+    Stmt *previous = s->prev;
+    Stager st = {.b = tx_build_before(kernel, s),
+                 .registers = tx_is_per_thread(s) ? SPACE_LOCAL : SPACE_FRAGMENT};
+    if (tx_is_reduction(e))
+        s->value = stage_reduction(&st, e);
+    else if (e->op == OP_GEMM)
+        stage_gemm(&st, s);
+    else if (e->op == OP_COPY)
+        s->value = stage_write(&st, e->args[COPY_DST], e->args[COPY_SRC], e->args[COPY_FILL],
+                               e->args[COPY_DISPATCH]);
+    else if (e->op == OP_ASSIGN && tx_is_tile(e->args[0]))
+        s->value = stage_write(&st, e->args[0], e->args[1], NULL, NULL);
+    else if (e->op == OP_ATOMIC_ADD && tx_is_tile(e->args[0]))
+        s->value = tx_with_operand(&st.b, e, 1, registers_for(&st, e->args[0], e->args[1], NULL));
+
+    /* A named tile's declaration stays with its value, so that the two print as one line. */
+    if (previous && previous->kind == STMT_DECLARE && tx_is_op(s, OP_ASSIGN) &&
+        s->value->args[0]->view->buffer == previous->buffer &&
+        !reads(kernel->job, e, previous->buffer))
+        tx_move(&st.b, previous);
+}
+
+void tx_stage_operands(Kernel *kernel) {
+    tx_inline_index_tiles(kernel);
+    tx_find_local_tiles(kernel);
+    tx_place_accumulators(kernel);
+    tx_split_fills(kernel);
+    tx_unroll_slices(kernel);
+    tx_branch_at_edges(kernel);
+    tx_shadow_unreachable(kernel);
+    StmtList stmts = tx_list_stmts(kernel->job, &kernel->body);
+    for (int i = 0; i < stmts.count; i++)
+        if (stmts.at[i]->kind == STMT_EVAL || stmts.at[i]->kind == STMT_LET)
+            stage(kernel, stmts.at[i]);
+    tx_chunk_tmem_work(kernel);
+}

@@ -1,0 +1,40 @@
+/* steps.h: the steps of staging, and what they share with layout inference. Each file opens with
+ * what its step does. Those that return a bool say whether they changed the kernel. */
+#ifndef TX_LEGALIZE_STEPS_H
+#define TX_LEGALIZE_STEPS_H
+
+#include "analysis/access.h"
+#include "ir/tiles.h"
+#include "paths/mma/mma.h"
+
+void tx_inline_index_tiles(Kernel *kernel);
+void tx_place_accumulators(Kernel *kernel);
+void tx_find_local_tiles(Kernel *kernel);
+void tx_split_fills(Kernel *kernel);
+void tx_unroll_slices(Kernel *kernel);
+void tx_branch_at_edges(Kernel *kernel);
+void tx_shadow_unreachable(Kernel *kernel);
+void tx_chunk_tmem_work(Kernel *kernel);
+
+bool tx_shadow_unplaced(Kernel *kernel);
+
+/* Declares a buffer, and returns all of it. */
+Expr *tx_temporary(Builder *b, const char *name, Space space, Type type);
+/* The same, for a gemm's operand in shared memory, with its dimension `contiguous` stored last. */
+Expr *tx_staged_operand(Builder *b, const char *name, Type type, int contiguous);
+/* A name for a copy of the tile `e`: that of the first buffer in it, and the suffix. */
+const char *tx_name_after(Job *job, Expr *e, const char *suffix);
+/* Each element's coordinate along `dim`, as a tile that broadcasts to `shape`. */
+Expr *tx_coordinates(Builder *b, Shape shape, int dim);
+
+bool tx_is_gemm(const Stmt *s);
+/* Whether the scope can reach all lanes of TMEM, and there is room for a tile of this type for each
+ * of its instances, besides all that the kernel declares. */
+bool tx_fits_in_tmem(Kernel *kernel, Scope scope, Type type);
+
+/* The TMEM operand of a COPY or of a filling ASSIGN, or -1. */
+int tx_tmem_operand(const Stmt *s);
+/* The layout in which the statement's scope best moves that operand. Fails if it cannot at all. */
+bool tx_tmem_transfer_layout(Kernel *kernel, Stmt *s, Layout *layout);
+
+#endif

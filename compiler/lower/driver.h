@@ -1,0 +1,68 @@
+/* driver.h: what the parts of the lowering driver share, and the paths do not need. */
+#ifndef TX_LOWER_DRIVER_H
+#define TX_LOWER_DRIVER_H
+
+#include "paths/lowering.h"
+
+typedef struct ScopeState {
+    struct ScopeState *outer;
+    Expr *role_thread, *role_warp;
+    bool uses_tmem; /* the role does, so its hand-overs need tcgen05 fences */
+    Buffer *role_meeting, *warpgroup_meetings; /* named barriers for sync() */
+    Buffer *scratch;
+    int scratch_bytes; /* an instance */
+    Buffer *completion;
+    Var *completion_parity;
+} ScopeState;
+
+/* lower.c */
+void tx_lower_block(Lowering *l, Block *block);
+Expr *tx_special_register(Builder *b, const char *name, Facts facts);
+
+/* scopes.c */
+/* Binds a number whose range the caller knows better than its expression shows. */
+Expr *tx_let_ranged(Builder *b, const char *name, Expr *value, Facts facts);
+Expr *tx_elect(Builder *b);
+Expr *tx_meeting_id(Lowering *l); /* the named barrier of a scope of several warps */
+/* Each emits the scope, lowered, at the builder. The first takes all the neighbouring roles. */
+void tx_lower_roles(Lowering *l, Stmt *first);
+void tx_lower_narrowing(Lowering *l, Stmt *s);
+
+/* sync.c */
+void tx_lower_sync_op(Lowering *l, const Expr *op);
+/* One line of PTX, across which LLVM moves no access to memory. */
+void tx_emit_ordered(Builder *b, const char *instruction);
+void tx_emit_cluster_sync(Lowering *l, bool orders_memory);
+void tx_lower_vote(Lowering *l, const Stmt *s);
+
+/* crossing.c */
+bool tx_tensors_cross_barriers(Kernel *kernel);
+
+/* flags.c */
+void tx_lower_load_acquire(Lowering *l, const Stmt *s);
+void tx_lower_store_release(Lowering *l, const Stmt *s);
+
+/* launch_control.c */
+void tx_lower_try_cancel(Lowering *l, const Expr *op);
+Expr *tx_lower_cancelled_cta(Builder *b, const Expr *op);
+
+/* trace.c */
+/* Before the body is lowered: starts the tracks, and times the regions. */
+void tx_open_trace(Lowering *l);
+/* Around what is emitted for `op`; they do nothing unless it is a wait in a traced kernel. */
+Expr *tx_begin_timing(Lowering *l, const Expr *op);
+void tx_end_timing(Lowering *l, const Expr *op, Expr *start);
+
+/* frame.c: what a kernel does before its first statement and after its last. */
+typedef struct Frame {
+    bool reaches_peers;
+    Stmt *start; /* the set-up goes after this, once the body has shown what it needs */
+    Buffer *tmem_slot;
+} Frame;
+
+Frame tx_open_frame(Lowering *l);
+void tx_close_frame(Lowering *l, const Frame *frame);
+
+void tx_note_indices(Kernel *kernel);
+
+#endif

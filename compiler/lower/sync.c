@@ -1,0 +1,131 @@
+/* sync.c: barriers and fences.
+ *
+ * tcgen05 work is ordered across a hand-over only with a fence on either side (PTX ISA, "Memory
+ * Consistency Model for 5th generation of TensorCore operations"). They cost next to nothing, so
+ * every hand-over of a role that uses TMEM gets them. */
+#include <string.h>
+
+#include "lower/driver.h"
+#include "support/text.h"
+
+static void before_signal(Lowering *l) {
+    if (l->state->uses_tmem) tx_void_intrinsic(&l->b, "tcgen05.fence.before.thread.sync", 0, NULL);
+}
+
+static void after_wait(Lowering *l) {
+    if (l->state->uses_tmem) tx_void_intrinsic(&l->b, "tcgen05.fence.after.thread.sync", 0, NULL);
+}
+
+void tx_emit_scope_sync(Lowering *l) {
+    Builder *b = &l->b;
+    int threads = l->scope.threads;
+    if (threads == 1) return;
+    before_signal(l);
+    if (threads == TX_WARP_THREADS)
+        tx_void_intrinsic(b, "bar.warp.sync", TX_ARGS(tx_i32(b, -1)));
+    else if (threads == l->kernel->warps * TX_WARP_THREADS)
+        tx_void_intrinsic(b, "barrier.cta.sync.aligned.all", TX_ARGS(tx_i32(b, 0)));
+    else
+        tx_void_intrinsic(b, "barrier.cta.sync.aligned.count",
+                          TX_ARGS(tx_meeting_id(l), tx_i32(b, threads)));
+    after_wait(l);
+}
+
+void tx_lower_vote(Lowering *l, const Stmt *s) {
+    Builder *b = &l->b;
+    int threads = l->scope.threads;
+    Expr *holds = s->value->args[0];
+    Expr *any;
+    if (threads == TX_WARP_THREADS) {
+        tx_emit_scope_sync(l); /* a warp's vote orders no memory */
+        any = tx_intrinsic(b, "vote.any.sync", holds->type, TX_ARGS(tx_i32(b, -1), holds));
+    } else {
+        Expr *id = threads == l->kernel->warps * TX_WARP_THREADS ? tx_i32(b, 0) : tx_meeting_id(l);
+        before_signal(l);
+        any = tx_asm(b, "barrier.cta.red.or.aligned.pred $0, $1, $2, $3;", holds->type,
+                     TX_ARGS(id, tx_i32(b, threads), holds));
+        after_wait(l);
+    }
+    tx_statement(b, (Stmt){.kind = STMT_LET, .var = s->var, .value = any});
+}
+
+void tx_emit_cluster_sync(Lowering *l, bool orders_memory) {
+    before_signal(l);
+    tx_void_intrinsic(&l->b,
+                      orders_memory ? "barrier.cluster.arrive.aligned"
+                                    : "barrier.cluster.arrive.relaxed.aligned",
+                      0, NULL);
+    tx_void_intrinsic(&l->b, "barrier.cluster.wait.aligned", 0, NULL);
+    after_wait(l);
+}
+
+static void emit_named(Lowering *l, const View *barrier, bool waits) {
+    Builder *b = &l->b;
+    Expr *id = tx_op_k(b, OP_ADD, barrier->start[0], barrier->buffer->offset);
+    before_signal(l);
+    tx_void_intrinsic(b,
+                      waits ? "barrier.cta.sync.aligned.count" : "barrier.cta.arrive.aligned.count",
+                      TX_ARGS(id, tx_i32(b, barrier->buffer->arrivals)));
+    if (waits) after_wait(l);
+}
+
+/* Cluster scope costs a full memory fence, and only ordinary data that crosses CTAs needs it. */
+static const char *memory_scope(const Lowering *l) {
+    return l->shares_memory ? "cluster" : "cta";
+}
+
+static void emit_arrive(Lowering *l, const View *barrier, Expr *expect_bytes) {
+    Builder *b = &l->b;
+    Expr *address = tx_barrier_address(b, barrier);
+    Expr *amount = expect_bytes ? tx_convert(b, DT_I32, expect_bytes) : tx_i32(b, 1);
+    const char *name =
+        tx_format(b->job, "mbarrier.arrive%s.scope.%s.space.%s", expect_bytes ? ".expect.tx" : "",
+                  memory_scope(l), barrier->peer ? "cluster" : "cta");
+    before_signal(l);
+    tx_intrinsic(b, name, tx_scalar_type(barrier->peer ? DT_VOID : DT_U64),
+                 TX_ARGS(address, amount));
+}
+
+static void emit_wait(Lowering *l, const View *barrier, Expr *parity) {
+    Builder *b = &l->b;
+    Expr *address = tx_let(b, "barrier", tx_barrier_address(b, barrier));
+    parity = tx_let(b, "parity", tx_convert(b, DT_I32, parity));
+    Builder spin = tx_build_inside(l->kernel, tx_while(b, tx_bool(b, true)));
+    const char *name =
+        tx_format(b->job, "mbarrier.try.wait.parity.scope.%s.space.cta", memory_scope(l));
+    Expr *is_done = tx_intrinsic(&spin, name, tx_scalar_type(DT_BOOL), TX_ARGS(address, parity));
+    Builder leave = tx_build_if(&spin, is_done);
+    tx_jump(&leave, STMT_BREAK);
+    after_wait(l);
+}
+
+void tx_emit_ordered(Builder *b, const char *instruction) {
+    tx_void_asm(b, instruction, 0, NULL);
+}
+
+static void emit_fence(Builder *b, const char *kind) {
+    if (strcmp(kind, "async") == 0)
+        tx_void_intrinsic(b, "fence.proxy.async.shared_cta", 0, NULL);
+    else if (strcmp(kind, "async_global") == 0)
+        tx_void_intrinsic(b, "fence.proxy.async.global", 0, NULL);
+    else if (strcmp(kind, "system") == 0)
+        tx_emit_ordered(b, "fence.acq_rel.sys;");
+    else
+        tx_emit_ordered(b, tx_format(b->job, "fence.acq_rel.%s;", kind));
+}
+
+void tx_lower_sync_op(Lowering *l, const Expr *op) {
+    const View *barrier = tx_view_operand(op, 0);
+    if (barrier && barrier->buffer->space == SPACE_NAMED_BARRIER)
+        emit_named(l, barrier, op->op == OP_MEET);
+    else if (barrier && op->op == OP_ARRIVE)
+        emit_arrive(l, barrier, op->args[1]);
+    else if (barrier)
+        emit_wait(l, barrier, op->args[1]);
+    else if (op->op == OP_FENCE)
+        emit_fence(&l->b, op->args[0]->string);
+    else if (op->op == OP_CLUSTER_SYNC && tx_cluster_size(l->kernel) > 1)
+        tx_emit_cluster_sync(l, true);
+    else
+        tx_emit_scope_sync(l);
+}

@@ -1,0 +1,22 @@
+/* tile.h: arithmetic on tiles, as per-thread code. Each function takes a staged statement whose
+ * layouts agree, and emits what replaces it at the lowering's builder. */
+#ifndef TX_LOWER_TILE_TILE_H
+#define TX_LOWER_TILE_TILE_H
+
+#include "paths/lowering.h"
+
+/* A tile ASSIGN whose value is no reduction. */
+void tx_lower_elementwise(Lowering *l, Stmt *s);
+/* An ASSIGN or a LET whose value is a reduction. */
+void tx_lower_reduce(Lowering *l, Stmt *s);
+/* An ATOMIC_ADD of a tile, or of one element by each thread. */
+void tx_lower_atomic(Lowering *l, Stmt *s);
+/* Any of these, on a local array that is too long to unroll. Returns false for other statements. */
+bool tx_lower_long_array(Lowering *l, Stmt *s);
+
+/* A reduction's elementwise op, the type that it works in, and the value that changes nothing. */
+Op tx_combining_op(Op reduction);
+DType tx_working_type(const Expr *reduction);
+Expr *tx_reduction_identity(Builder *b, Op combine, DType dtype);
+
+#endif

@@ -1,0 +1,250 @@
+/* hazards.c: what the threads of a scope touch together, and which touches need ordering. */
+#include "memory/hazards.h"
+
+#include <string.h>
+
+#include "ir/affine.h"
+#include "ir/facts.h"
+#include "ir/storage.h"
+#include "ir/view.h"
+#include "paths/path.h"
+
+enum { MAX_PRECISE_TOUCHES = 48, MAX_WRITTEN_OUT_DEPTH = 6 };
+
+/* Whether each thread gets one value for `e` wherever it evaluates it. */
+static bool is_fixed(const Expr *e) {
+    if (e->is_stable || e->op == OP_THREAD_ID) return true;
+    if (!(tx_op_info(e->op)->effects & FX_ELEMENTWISE)) return false;
+    for (int i = 0; i < e->count; i++)
+        if (!is_fixed(e->args[i])) return false;
+    return true;
+}
+
+static bool find_thread_id(void *context, Expr *e) {
+    *(bool *)context |= e->op == OP_THREAD_ID;
+    return !e->is_stable;
+}
+
+typedef struct Pointer {
+    const Hazards *h;
+    bool is_named; /* whether only the addresses that names hold count */
+    Buffer *pointee;
+} Pointer;
+
+static bool find_pointee(void *context, Expr *e) {
+    Pointer *p = context;
+    if (e->op == OP_ADDRESS && !p->is_named) p->pointee = e->args[0]->view->buffer;
+    if (e->op == OP_VAR && e->var->id < p->h->var_count && p->h->pointees[e->var->id])
+        p->pointee = p->h->pointees[e->var->id];
+    return e->op != OP_VIEW;
+}
+
+static Buffer *pointee_of(const Hazards *h, Expr *e, bool is_named) {
+    Pointer pointer = {h, is_named, NULL};
+    tx_visit(e, find_pointee, &pointer);
+    return pointer.pointee;
+}
+
+Hazards tx_hazards(Kernel *kernel) {
+    Hazards h = {.b = tx_build_at_end(kernel, NULL, kernel->loc)};
+    h.uniformity = tx_analyze_uniformity(kernel);
+    h.scope = tx_scope_in(kernel, &kernel->body);
+    h.var_count = kernel->var_count;
+    h.pointees = NEW_ARRAY(kernel->job, Buffer *, h.var_count);
+    TX_EACH_STMT (s, &kernel->body) {
+        if ((s->kind == STMT_LET || s->kind == STMT_SET) && !h.pointees[s->var->id] &&
+            s->value->op != OP_ASM)
+            h.pointees[s->var->id] = pointee_of(&h, s->value, false);
+        /* A role counts its threads anew, so a number taken outside means something else in it. */
+        if (s->kind != STMT_LET || s->var->kind != VAR_LET ||
+            (kernel->roles.count > 0 && !tx_enclosing(s, STMT_ROLE)))
+            continue;
+        Expr *value = tx_substitute(&h.b, s->value, &h.thread_terms);
+        bool has_thread_id = false;
+        tx_visit(value, find_thread_id, &has_thread_id);
+        if (has_thread_id && value->depth <= MAX_WRITTEN_OUT_DEPTH && is_fixed(value))
+            tx_map_var(kernel->job, &h.thread_terms, s->var, value);
+    }
+    return h;
+}
+
+static bool is_uniform(const Hazards *h, Expr *e) {
+    return tx_level_of(h->uniformity, e) <= tx_scope_level(h->scope);
+}
+
+static void cover_dimension(Builder *b, View *view, int dim, Expr *start, Expr *extent) {
+    int along = tx_view_dim_along(view, dim);
+    if (along < 0) {
+        along = 0;
+        while (along < view->rank && view->along[along] >= 0) along++;
+        if (along == view->rank) view->rank++;
+    }
+    view->along[along] = dim;
+    view->start[dim] = start ? start : tx_i32(b, 0);
+    view->extent[along] = extent ? extent : tx_view_buffer_extent(b, view, dim);
+}
+
+/* Widens a dimension whose index differs among the threads to what they cover together: with 128
+ * threads, s[64 * k + thread_id()] becomes s[64 * k : 64 * k + 128]. Returns whether the index is
+ * surely different in each. */
+static bool widen(Hazards *h, View *view, int dim) {
+    Builder *b = &h->b;
+    Affine form = tx_affine(view->start[dim]);
+    Affine common = {.dtype = DT_I32, .constant = form.constant};
+    Facts spread = tx_exact_facts(0);
+    int varying = 0;
+    bool is_distinct = false;
+    for (int i = 0; i < form.count; i++) {
+        Term term = form.terms[i];
+        if (is_uniform(h, term.atom)) {
+            common.terms[common.count++] = term;
+            continue;
+        }
+        Facts facts = term.atom->facts;
+        is_distinct = ++varying == 1 && term.atom->op == OP_THREAD_ID;
+        if (is_distinct) facts.max = tx_role_threads(b->kernel, h->scope) - 1;
+        spread = tx_facts_add(spread, tx_facts_multiply(facts, tx_exact_facts(term.factor)));
+    }
+    int along = tx_view_dim_along(view, dim);
+    if (spread.min < INT32_MIN / 4 || spread.max > INT32_MAX / 4) {
+        cover_dimension(b, view, dim, NULL, NULL);
+    } else {
+        common.constant += spread.min;
+        Expr *extent = along < 0 ? tx_i32(b, 1) : view->extent[along];
+        cover_dimension(b, view, dim, tx_affine_expr(b, &common),
+                        tx_op_k(b, OP_ADD, extent, spread.max - spread.min));
+    }
+    return is_distinct;
+}
+
+static Agent agent_of(const Hazards *h, const Access *access) {
+    const Stmt *s = access->stmt;
+    Op op = s->value->op;
+    if (access->view->rank == 0 && op != OP_ATOMIC_ADD) return BY_THREADS;
+    if (tx_op_info(op)->effects & FX_ASYNC) return BY_ASYNC_OP;
+    if (op == OP_ATOMIC_ADD && s->kind == STMT_EVAL && access->writes) return BY_ATOMICS;
+    if (op == OP_GEMM || (op == OP_COPY && s->value->args[COPY_DISPATCH])) {
+        Site site = tx_site(h->b.kernel, s);
+        if (tx_select_path(&site)->uses_async_proxy) return BY_ENGINE;
+    }
+    return access->view->buffer->space == SPACE_TMEM ? BY_TMEM_LANE : BY_THREADS;
+}
+
+bool tx_is_memory_fence(const Stmt *s) {
+    return s && tx_is_op(s, OP_FENCE) && strncmp(s->value->args[0]->string, "async", 5) != 0;
+}
+
+/* Inline PTX may reach any part of a buffer through an address that was taken earlier. */
+static void add_pointees(Hazards *h, Stmt *s, AccessList *accesses) {
+    for (int i = 0; tx_is_op(s, OP_ASM) && i < s->value->count; i++) {
+        Buffer *buffer = pointee_of(h, s->value->args[i], true);
+        if (buffer && buffer->space != SPACE_MBARRIER)
+            VEC_PUSH(h->b.job, accesses, (Access){s, tx_whole(&h->b, buffer)->view, true, true});
+    }
+}
+
+void tx_append_touches(Hazards *h, Stmt *s, TouchList *touches) {
+    Job *job = h->b.job;
+    if (tx_is_memory_fence(s) || tx_is_op(s, OP_STORE_RELEASE))
+        VEC_PUSH(job, touches, (Touch){.stmt = s, .agent = BY_RELEASE});
+    AccessList accesses = {0};
+    tx_stmt_accesses(job, s, &accesses);
+    add_pointees(h, s, &accesses);
+    for (int i = 0; i < accesses.count; i++) {
+        const Access *access = &accesses.at[i];
+        const Buffer *buffer = access->view->buffer;
+        if (buffer->space == SPACE_GLOBAL ? tx_is_constant_tensor(h->b.kernel, buffer)
+                                          : !tx_needs_storage(buffer))
+            continue;
+        const View *each =
+            tx_substitute(&h->b, tx_view_expr(&h->b, access->view), &h->thread_terms)->view;
+        View *together = NEW(job, View);
+        *together = *each;
+        bool is_own = false;
+        for (int d = 0; d < buffer->shape.rank; d++)
+            if (!is_uniform(h, together->start[d])) is_own |= widen(h, together, d);
+        Touch touch = {s, access->view, together, .writes = access->writes};
+        touch.agent = agent_of(h, access);
+        if (is_own && access->view->rank == 0) touch.own = each;
+        VEC_PUSH(job, touches, touch);
+    }
+    if (tx_is_memory_fence(s) || tx_is_op(s, OP_LOAD_ACQUIRE))
+        VEC_PUSH(job, touches, (Touch){.stmt = s, .agent = BY_ACQUIRE});
+}
+
+TouchList tx_touches(Hazards *h, Stmt *s, bool nested) {
+    TouchList all = {0}, set = {0};
+    for (Stmt *inner = s; inner; inner = nested ? tx_next_under(s, inner) : NULL)
+        tx_append_touches(h, inner, &all);
+    for (int i = 0; i < all.count; i++) tx_remember(h, &set, all.at[i]);
+    return set;
+}
+
+static bool is_same_thread(const Hazards *h, const Touch *earlier, const Touch *later) {
+    if (earlier->agent == BY_TMEM_LANE && later->agent == BY_TMEM_LANE)
+        return h->scope.threads <= TX_WARPGROUP_THREADS;
+    if (!earlier->own || !later->own || !tx_view_equal(earlier->own, later->own)) return false;
+    for (int d = 0; d < later->own->buffer->shape.rank; d++) {
+        Expr *index = later->own->start[d];
+        if (!is_fixed(index) || (earlier->across && tx_uses_var_of(index, earlier->across)))
+            return false;
+    }
+    return true;
+}
+
+bool tx_may_conflict(const Touch *earlier, const Touch *later) {
+    if (earlier->agent == BY_RELEASE || later->agent == BY_ACQUIRE) return false;
+    if (earlier->agent == BY_ACQUIRE || later->agent == BY_RELEASE) return true;
+    if (!earlier->writes && !later->writes) return false;
+    const Buffer *x = earlier->view->buffer, *y = later->view->buffer;
+    if (x != y) return tx_storage_overlaps(x, y);
+    return earlier->agent != BY_ATOMICS || later->agent != BY_ATOMICS;
+}
+
+bool tx_conflict(Hazards *h, const Touch *earlier, const Touch *later) {
+    if (!tx_may_conflict(earlier, later)) return false;
+    const View *x = earlier->view;
+    const View *y = later->view;
+    if (!x || !y) return true;
+    if (is_same_thread(h, earlier, later)) return false;
+    if (x->buffer != y->buffer) return true;
+    return earlier->across ? tx_may_overlap_across(&h->b, earlier->across, x, y)
+                           : tx_may_overlap(&h->b, x, y);
+}
+
+bool tx_any_conflict(Hazards *h, TouchList earlier, const Touch *later) {
+    for (int i = 0; i < earlier.count; i++)
+        if (tx_conflict(h, &earlier.at[i], later)) return true;
+    return false;
+}
+
+bool tx_is_exchange(Hazards *h, Stmt *s) {
+    bool writes =
+        tx_is_op(s, OP_ASSIGN) || tx_is_op(s, OP_ATOMIC_ADD) || tx_is_op(s, OP_STORE_RELEASE);
+    if (!writes || tx_is_tile(s->value->args[0]) || h->scope.threads == 1 ||
+        s->value->args[1]->is_stable)
+        return false;
+    TouchList touches = tx_touches(h, s, false);
+    for (int i = 0; i < touches.count; i++)
+        for (int j = 0; j < touches.count; j++)
+            if (!touches.at[i].writes && touches.at[j].writes &&
+                tx_conflict(h, &touches.at[i], &touches.at[j]))
+                return true;
+    return false;
+}
+
+void tx_remember(Hazards *h, TouchList *set, Touch touch) {
+    if (set->count >= MAX_PRECISE_TOUCHES || !touch.view) {
+        if (touch.view) touch.view = tx_whole(&h->b, touch.view->buffer)->view;
+        touch.own = NULL;
+        touch.across = NULL;
+    }
+    for (int i = 0; i < set->count; i++) {
+        const Touch *known = &set->at[i];
+        if (known->writes == touch.writes && known->agent == touch.agent &&
+            known->across == touch.across && (!known->own || known->own == touch.own) &&
+            (!touch.view || tx_view_equal(known->view, touch.view)))
+            return;
+    }
+    VEC_PUSH(h->b.job, set, touch);
+}

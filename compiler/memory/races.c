@@ -1,0 +1,165 @@
+/* races.c: compares the touches under a divergent statement with each other. */
+#include "memory/races.h"
+
+#include <string.h>
+
+#include "memory/owners.h"
+
+/* Comparing takes quadratic time. Past this, ordering the lines is the quicker way to be right. */
+enum { MAX_COMPARED_TOUCHES = 512 };
+
+typedef struct Line {
+    Touch touch;
+    const Owner *owner;
+    const Stmt *group; /* the outermost `each` around it whose groups all enter whole, or NULL */
+    int waits_before;  /* the author's, in source order, its own included */
+} Line;
+
+typedef VEC(Line) LineList;
+
+/* PTX spells every barrier with these letters: bar, barrier and mbarrier. */
+static bool is_asm_barrier(const Stmt *s) {
+    return tx_is_op(s, OP_ASM) && strstr(s->value->args[0]->string, "bar");
+}
+
+static bool is_wait(const Stmt *s) {
+    return tx_is_op(s, OP_WAIT) || tx_is_op(s, OP_MEET) || tx_is_op(s, OP_LOAD_ACQUIRE) ||
+           is_asm_barrier(s);
+}
+
+static bool may_signal(Job *job, Stmt *s, const Buffer *buffer) {
+    if (is_asm_barrier(s)) return true;
+    if (!buffer) return tx_is_op(s, OP_ARRIVE) || tx_is_op(s, OP_MEET);
+    for (int i = 0; s->value && !tx_is_op(s, OP_WAIT) && i < s->value->count; i++)
+        if (tx_operand_kind(s->value->op, i) == 'b' && s->value->args[i] &&
+            s->value->args[i]->view->buffer == buffer)
+            return true;
+    AccessList accesses = {0};
+    tx_stmt_accesses(job, s, &accesses);
+    for (int i = 0; i < accesses.count; i++)
+        if (accesses.at[i].writes && accesses.at[i].view->buffer == buffer) return true;
+    return false;
+}
+
+static bool is_signalled_after(Job *job, Stmt *top, Stmt *wait, const Buffer *buffer) {
+    for (Stmt *s = tx_next_under(top, wait); s; s = tx_next_under(top, s))
+        if (!tx_contains(wait, s) && may_signal(job, s, buffer)) return true;
+    return false;
+}
+
+const Stmt *tx_find_wait_for_later(Job *job, Stmt *top, PollList polls) {
+    for (const Poll *poll = polls.at; poll != VEC_END(&polls); poll++)
+        if (tx_contains(top, poll->loop) && tx_is_wait(job, poll) &&
+            is_signalled_after(job, top, poll->loop, poll->read.view->buffer))
+            return poll->loop;
+    for (Stmt *s = top; s; s = tx_next_under(top, s)) {
+        if (!is_wait(s) || tx_is_op(s, OP_LOAD_ACQUIRE)) continue;
+        const Buffer *barriers = is_asm_barrier(s) ? NULL : s->value->args[0]->view->buffer;
+        if (is_signalled_after(job, top, s, barriers)) return s;
+    }
+    return NULL;
+}
+
+static const Stmt *group_of(const Hazards *h, const Stmt *top, const Stmt *s) {
+    const Stmt *group = NULL;
+    for (; s != top; s = tx_parent(s))
+        if (s->kind == STMT_EACH && tx_control_level(h->uniformity, s, NULL) <= s->level) group = s;
+    return group;
+}
+
+static LineList list_lines(Hazards *h, Stmt *top) {
+    LineList lines = {0};
+    TouchList touches = {0};
+    int waits = 0;
+    for (Stmt *s = top; s; s = tx_next_under(top, s)) {
+        waits += is_wait(s);
+        touches.count = 0;
+        tx_append_touches(h, s, &touches);
+        if (tx_is_op(s, OP_ARRIVE))
+            VEC_PUSH(h->b.job, &touches, (Touch){.stmt = s, .agent = BY_RELEASE});
+        for (const Touch *touch = touches.at; touch != VEC_END(&touches); touch++)
+            VEC_PUSH(h->b.job, &lines, (Line){*touch, NULL, group_of(h, top, s), waits});
+    }
+    return lines;
+}
+
+/* Whether the threads of the earlier line each make the later one's signal for themselves. */
+static bool signals_for_itself(const Line *earlier, const Line *later, bool trusts_waits) {
+    const Stmt *signal = later->touch.stmt;
+    if (later->touch.agent != BY_RELEASE) return false;
+    if (!tx_is_op(signal, OP_ARRIVE) && !(trusts_waits && tx_is_op(signal, OP_FENCE))) return false;
+    const Block *block = (later->group ? later->group : signal)->parent;
+    const Stmt *s = earlier->touch.stmt;
+    while (s && s->parent != block) s = tx_parent(s);
+    return s != NULL;
+}
+
+static const Stmt *common_parent(const Stmt *x, const Stmt *y) {
+    const Stmt *parent = tx_parent(x);
+    while (parent && (parent == y || !tx_contains(parent, y))) parent = tx_parent(parent);
+    return parent;
+}
+
+static bool are_in_different_arms(const Stmt *x, const Stmt *y, const Stmt *parent) {
+    while (tx_parent(x) != parent) x = tx_parent(x);
+    while (tx_parent(y) != parent) y = tx_parent(y);
+    return x->parent != y->parent;
+}
+
+/* Whether `later` may race with `earlier` of the same trip of every loop around both. */
+static bool races_within_trip(Hazards *h, const Line *earlier, const Line *later,
+                              bool trusts_waits) {
+    const Stmt *x = earlier->touch.stmt, *y = later->touch.stmt;
+    if (x == y || (earlier->group && earlier->group == later->group)) return false;
+    if (trusts_waits && (is_wait(x) || later->waits_before > earlier->waits_before)) return false;
+    const Stmt *parent = tx_contains(x, y) ? NULL : common_parent(x, y);
+    if (parent && are_in_different_arms(x, y, parent) &&
+        (tx_way_level(h->uniformity, parent) <= tx_scope_level(h->scope) ||
+         (trusts_waits && tx_find_under(parent, is_wait))))
+        return false;
+    return tx_conflict(h, &earlier->touch, &later->touch);
+}
+
+static bool races_across_trips(Hazards *h, const Stmt *top, const Line *earlier, const Line *later,
+                               bool trusts_waits) {
+    if (tx_is_op(later->touch.stmt, OP_ARRIVE)) return false;
+    const Stmt *group = earlier->group == later->group ? earlier->group : NULL;
+    const Stmt *loop =
+        group ? tx_parent(group) : common_parent(earlier->touch.stmt, later->touch.stmt);
+    for (; loop && tx_contains(top, loop); loop = tx_parent(loop)) {
+        if (!tx_is_loop(loop) || (trusts_waits && tx_find_under(loop, is_wait))) continue;
+        Touch touch = earlier->touch;
+        touch.across = loop;
+        if (tx_conflict(h, &touch, &later->touch)) return true;
+    }
+    return false;
+}
+
+/* The lines of one group are ordered by the barriers of its own scope. */
+static bool have_one_owner(Hazards *h, const Stmt *top, Line *x, Line *y) {
+    if (!x->owner) x->owner = tx_owner_of(h, top, &x->touch);
+    if (!y->owner) y->owner = tx_owner_of(h, top, &y->touch);
+    bool are_grouped = x->group && y->group && x->group->level == y->group->level;
+    return tx_have_one_owner(h, x->owner, y->owner, are_grouped ? x->group->level : LEVEL_THREAD);
+}
+
+Race tx_find_race(Hazards *h, Stmt *top, bool trusts_waits) {
+    LineList lines = list_lines(h, top);
+    if (lines.count > MAX_COMPARED_TOUCHES && !trusts_waits) return (Race){top, top, NULL};
+    for (Line *later = lines.at; later != VEC_END(&lines); later++) {
+        for (Line *earlier = lines.at; earlier != VEC_END(&lines); earlier++) {
+            const Touch *x = &earlier->touch, *y = &later->touch;
+            if (x->agent == BY_ASYNC_OP || !tx_may_conflict(x, y) ||
+                signals_for_itself(earlier, later, trusts_waits) ||
+                have_one_owner(h, top, earlier, later))
+                continue;
+            if ((earlier < later && races_within_trip(h, earlier, later, trusts_waits)) ||
+                races_across_trips(h, top, earlier, later, trusts_waits))
+                return (Race){x->stmt, y->stmt,
+                              x->view   ? x->view->buffer
+                              : y->view ? y->view->buffer
+                                        : NULL};
+        }
+    }
+    return (Race){0};
+}

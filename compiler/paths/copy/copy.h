@@ -1,0 +1,18 @@
+/* copy.h: the paths that copy tiles between global memory, shared memory and registers. */
+#ifndef TX_PATHS_COPY_COPY_H
+#define TX_PATHS_COPY_COPY_H
+
+#include "paths/lowering.h"
+
+extern const Path tx_tma_path, tx_cp_async_path, tx_ldmatrix_path, tx_stmatrix_path,
+    tx_threads_path;
+
+/* A copy between two views of memory by the calling thread alone, in as little code as it takes. */
+void tx_copy_serially(Builder *b, const View *dst, const View *src);
+
+/* Notes which kinds of group each role uses. Runs before any copy is lowered. */
+void tx_find_copy_groups(Lowering *l);
+void tx_lower_copy_commit(Lowering *l);
+void tx_lower_copy_wait(Lowering *l, Stmt *s);
+
+#endif

@@ -1,0 +1,42 @@
+/* mma.h: what the tensor-core paths offer to layout inference and to the lowering driver. */
+#ifndef TX_PATHS_MMA_MMA_H
+#define TX_PATHS_MMA_MMA_H
+
+#include "paths/lowering.h"
+
+extern const Path tx_wgmma_path, tx_tcgen05_path, tx_mma_sync_path; /* GEMM, GEMM_ASYNC */
+extern const Path tx_tmem_path; /* COPY between a fragment and TMEM */
+
+/* Planning a gemm. These look at its shapes, types and scope, so its buffers need no layouts yet
+ * and its operands may be any tiles. */
+
+typedef enum MmaUnit {
+    MMA_WGMMA,   /* accumulator in registers; A there or in shared memory; B in shared memory */
+    MMA_TCGEN05, /* accumulator in TMEM; A there or in shared memory; B in shared memory */
+    MMA_SYNC,    /* as wgmma, but of any shape and shared layout, and never asynchronous */
+} MmaUnit;
+
+/* The fastest unit that can take the gemm, unless `dispatch=` or the accumulator's space decides.
+ */
+MmaUnit tx_mma_unit(const Site *site);
+bool tx_tcgen05_takes_shape(const Site *site);
+/* The layout that the gemm wants for GEMM_ACC, GEMM_A or GEMM_B in `space`. If the operand is a
+ * view of a buffer in that space (or of an accumulator), this is for the whole buffer; otherwise it
+ * is for a buffer of the operand's own shape. Returns NULL, or the rule that no layout can meet. */
+const char *tx_mma_operand_layout(const Site *site, int operand, Space space, Layout *layout);
+
+/* Planning a copy to or from TMEM. `tmem` is the layout of a view's Placement. */
+
+/* The best fragment for a scope of `threads`: a row in each thread, where that is possible. */
+bool tx_tmem_fragment_layout(const Layout *tmem, int element_bytes, int threads, Layout *fragment);
+/* Whether some shape of tcgen05.ld and tcgen05.st moves between the two. */
+bool tx_tmem_can_move(const Layout *tmem, const Layout *fragment, int element_bytes);
+
+/* Lowering */
+
+void tx_find_held_fragments(Lowering *l); /* before anything is lowered */
+/* Each emits at the lowering's builder, and leaves the statement to the caller. */
+void tx_lower_mma_commit(Lowering *l, Stmt *s);
+void tx_lower_mma_wait(Lowering *l, Stmt *s);
+
+#endif

@@ -1,0 +1,254 @@
+/* tcgen05.c: gemms on Blackwell's tensor cores, which accumulate in TMEM.
+ *
+ *   gemm_async(acc, a, b)   ->  one thread: a tcgen05.mma for each step of K and each piece
+ *   gemm(acc, a, b)         ->  the same, a commit to the scope's own barrier, and a wait */
+#include "ir/affine.h"
+#include "layout/hardware.h"
+#include "paths/mma/gemm.h"
+#include "paths/mma/tmem.h"
+
+/* An MMA's TMEM addresses are multiples of 4 columns. */
+enum { ALIGN_BYTES = 16 };
+
+typedef struct Tcgen05 {
+    Gemm g;
+    Placement acc, a_tmem;
+    bool a_is_shared;
+    SharedOperand a, b;
+    int rows, columns; /* of one instruction: this CTA's rows, and the pair's columns */
+} Tcgen05;
+
+/* What an instruction's N must be a multiple of. A in TMEM doubles it, as does an 8-bit MN-major B.
+ */
+static int column_step(const Gemm *g, bool is_doubled) {
+    return 8 * g->ctas * (is_doubled ? 2 : 1);
+}
+
+const char *tx_tcgen05_shape_rule(const Gemm *g) {
+    const Kernel *kernel = g->site->kernel;
+    if (!kernel->target->has_tmem) return "it exists only on sm_100a";
+    if (g->ctas == 2 && kernel->cluster[0] % 2 != 0)
+        return "a pair needs a cluster of an even size along x, as in launch(..., cluster=2)";
+    bool a_is_in_memory =
+        tx_gemm_has(g, GEMM_A, SPACE_SHARED) || tx_gemm_has(g, GEMM_A, SPACE_GLOBAL);
+    int step = column_step(g, !a_is_in_memory);
+    if (g->m % 64 != 0 || g->n % step != 0)
+        return tx_format(g->job, "M must be a multiple of 64 and N of %d, not %d and %d", step,
+                         g->m, g->n);
+    if (g->ctas == 2 && g->n > TX_MAX_MMA_COLUMNS)
+        return tx_format(g->job, "a pair multiplies at most 256 columns at once, not %d", g->n);
+    return tx_whole_steps_rule(g);
+}
+
+/* Whether each block of `count` elements of a dimension lies as the `wanted` iters do, from a
+ * corner that an instruction can name. */
+static bool has_blocks(const Tcgen05 *t, const Placement *at, int element_bytes, int dim, int count,
+                       const IterList *wanted) {
+    const IterList *iters = &at->layout.dims[dim];
+    for (int first = 0; first < at->layout.shape.extent[dim]; first += count) {
+        int64_t lane = tx_iters_apply(iters, first, AXIS_TLANE);
+        int64_t column = tx_iters_apply(iters, first, AXIS_TCOL);
+        /* 64 rows take half of each warp's lanes, and may take the upper half. */
+        bool is_upper_half = lane == 16 && dim == 0 && t->rows == 64 && t->g.ctas == 1;
+        if ((lane != 0 && !is_upper_half) || column * element_bytes % ALIGN_BYTES != 0)
+            return false;
+        for (int i = 1; i < count; i++)
+            if (tx_iters_apply(iters, first + i, AXIS_TLANE) !=
+                    lane + tx_iters_apply(wanted, i, AXIS_TLANE) ||
+                tx_iters_apply(iters, first + i, AXIS_TCOL) !=
+                    column + tx_iters_apply(wanted, i, AXIS_TCOL))
+                return false;
+    }
+    return true;
+}
+
+static bool has_origin(const Tcgen05 *t, const Placement *at, int element_bytes) {
+    int lanes = t->rows == 64 && t->g.ctas == 1 ? 16 : TX_TMEM_LANES;
+    return tx_is_multiple(at->origin[AXIS_TLANE], lanes) &&
+           tx_is_multiple(at->origin[AXIS_TCOL], ALIGN_BYTES / element_bytes);
+}
+
+static Layout instruction_layout(const Tcgen05 *t) {
+    Layout layout;
+    Shape shape = {2, {t->rows, t->columns}};
+    TX_ASSERT(t->g.job, !tx_layout_tmem_accumulator(t->g.job, shape, t->g.ctas, &layout));
+    return layout;
+}
+
+static const char *accumulator_rule(const Tcgen05 *t) {
+    Layout wanted = instruction_layout(t);
+    if (has_blocks(t, &t->acc, 4, 0, t->rows, &wanted.dims[0]) &&
+        has_blocks(t, &t->acc, 4, 1, t->columns, &wanted.dims[1]) && has_origin(t, &t->acc, 4) &&
+        t->acc.layout.replica.count == 0)
+        return NULL;
+    return tx_format(t->g.job,
+                     "%s must lie as in tmem_accumulator(%d), from a multiple of 4 columns",
+                     tx_gemm_operand_name(&t->g, GEMM_ACC), t->g.ctas);
+}
+
+Layout tx_tmem_operand_layout(const Gemm *g) {
+    Layout layout;
+    if (g->ctas == 1 || g->m % 128 == 0) {
+        TX_ASSERT(g->job,
+                  !tx_layout_tmem_accumulator(g->job, (Shape){2, {g->m, g->k}}, 1, &layout));
+        return layout;
+    }
+    /* Each half of the lanes computes half of the columns, and needs the rows for itself. */
+    layout = (Layout){.shape = {2, {g->m, g->k}}};
+    tx_iters_push(&layout.dims[0], g->m / 64, g->k, AXIS_TCOL);
+    tx_iters_push(&layout.dims[0], 64, 1, AXIS_TLANE);
+    tx_iters_push(&layout.dims[1], g->k, 1, AXIS_TCOL);
+    tx_iters_push(&layout.replica, 2, 64, AXIS_TLANE);
+    return layout;
+}
+
+static bool shares_lanes(const Placement *a, const Placement *acc) {
+    for (int row = 0; row < a->layout.shape.extent[0]; row++)
+        if (tx_iters_apply(&a->layout.dims[0], row, AXIS_TLANE) !=
+            tx_iters_apply(&acc->layout.dims[0], row, AXIS_TLANE))
+            return false;
+    int64_t apart;
+    return tx_constant_difference(a->origin[AXIS_TLANE], acc->origin[AXIS_TLANE], &apart) &&
+           apart == 0;
+}
+
+static const char *plan_tmem_operand(Tcgen05 *t) {
+    Gemm *g = &t->g;
+    const char *broken = tx_gemm_place(g, GEMM_A, &t->a_tmem);
+    if (broken) return broken;
+    Layout wanted = tx_tmem_operand_layout(g), instruction = instruction_layout(t);
+    const Placement *a = &t->a_tmem;
+    bool is_repeated = a->layout.replica.count == 1 && a->layout.replica.at[0].stride == 64 &&
+                       a->layout.replica.at[0].axis == AXIS_TLANE;
+    if (shares_lanes(a, &t->acc) && has_origin(t, a, g->element_bytes) &&
+        has_blocks(t, a, g->element_bytes, 0, t->rows, &instruction.dims[0]) &&
+        has_blocks(t, a, g->element_bytes, 1, g->step, &wanted.dims[1]) &&
+        (is_repeated || g->ctas == 1 || t->rows == 128))
+        return NULL;
+    return tx_format(g->job,
+                     "%s must be in the accumulator's lanes, from a multiple of 4 columns, "
+                     "as in %s",
+                     tx_gemm_operand_name(g, GEMM_A), tx_layout_text(g->job, &wanted));
+}
+
+static const char *plan_columns(Tcgen05 *t) {
+    Gemm *g = &t->g;
+    const char *broken = accumulator_rule(t);
+    if (!broken) broken = tx_shared_operand(g, GEMM_B, t->columns / g->ctas, &t->b);
+    if (broken) return broken;
+    int step = column_step(g, g->element_bytes == 1 && t->b.format.is_mn_major);
+    if (t->columns % step == 0) return NULL;
+    return tx_format(g->job, "N must be a multiple of %d where an 8-bit b is MN-major", step);
+}
+
+static const char *plan(const Site *site, Tcgen05 *t) {
+    Gemm *g = &t->g;
+    const char *broken = tx_gemm(site, g);
+    if (!broken) broken = tx_tcgen05_shape_rule(g);
+    if (!broken && !tx_gemm_has(g, GEMM_ACC, SPACE_TMEM))
+        broken = tx_format(g->job, "%s must be in TMEM", tx_gemm_operand_name(g, GEMM_ACC));
+    if (!broken) broken = tx_gemm_place(g, GEMM_ACC, &t->acc);
+    if (broken) return broken;
+
+    const IterList *rows = &t->acc.layout.dims[0];
+    bool fills_lanes = g->m % 128 == 0 && tx_iters_apply(rows, 64, AXIS_TLANE) == 64;
+    t->rows = fills_lanes ? 128 : 64;
+    t->a_is_shared = !tx_gemm_has(g, GEMM_A, SPACE_TMEM);
+
+    /* A pair's columns are those of one CTA and then the other's, which no two instructions give.
+     */
+    int step = column_step(g, !t->a_is_shared);
+    int fewest = g->ctas == 2 ? g->n : step;
+    for (t->columns = TX_MAX_MMA_COLUMNS; t->columns >= fewest; t->columns -= step) {
+        if (g->n % t->columns != 0) continue;
+        broken = plan_columns(t);
+        if (!broken) break;
+    }
+    if (broken) return broken;
+    return t->a_is_shared ? tx_shared_operand(g, GEMM_A, t->rows, &t->a) : plan_tmem_operand(t);
+}
+
+static const char *refusal(const Site *site) {
+    Tcgen05 t;
+    return plan(site, &t);
+}
+
+/* The addresses and descriptors at the corners of the three operands. */
+typedef struct Bases {
+    Expr *acc, *a, *b;
+} Bases;
+
+static const char *tmem_operand(InlinePtx *ptx, Expr *base, const Placement *at, int element_bytes,
+                                int row, int column) {
+    Place place = tx_layout_apply(&at->layout, (int64_t[]){row, column});
+    int64_t offset = tx_tmem_offset(place.on[AXIS_TLANE], place.on[AXIS_TCOL] * element_bytes / 4);
+    return tx_format(ptx->b->job, "[%s + %d]", tx_ptx_operand(ptx, base), (int)offset);
+}
+
+static void emit_instruction(Builder *b, const Tcgen05 *t, Bases bases, int row, int column,
+                             int k) {
+    const Gemm *g = &t->g;
+    MmaInstruction instruction = {
+        .a = g->dtype[GEMM_A],
+        .b = g->dtype[GEMM_B],
+        .m = t->rows * g->ctas,
+        .n = t->columns,
+        .a_is_mn_major = t->a_is_shared && t->a.format.is_mn_major,
+        .b_is_mn_major = t->b.format.is_mn_major,
+    };
+    InlinePtx ptx = tx_ptx_begin(b, 0);
+    tx_append(&ptx.text, "{ ");
+    const char *acc = tmem_operand(&ptx, bases.acc, &t->acc, 4, row, column);
+    const char *a = "a";
+    if (t->a_is_shared)
+        tx_ptx_descriptor(&ptx, a, &t->a, bases.a, row, k);
+    else
+        a = tmem_operand(&ptx, bases.a, &t->a_tmem, g->element_bytes, row, k);
+    tx_ptx_descriptor(&ptx, "b", &t->b, bases.b, column, k);
+    const char *accumulate = tx_ptx_predicate(&ptx, k == 0 ? g->accumulate : tx_bool(b, true));
+    const char *kind = g->element_bytes == 1 ? "f8f6f4" : g->element_bytes == 2 ? "f16" : "tf32";
+    tx_append(&ptx.text, "tcgen05.mma.cta_group::%d.kind::%s %s, %s, b, 0x%08x, %s; }", g->ctas,
+              kind, acc, a, tx_instruction_descriptor(&instruction), accumulate);
+    tx_ptx_emit(&ptx, DT_VOID);
+}
+
+void tx_emit_tcgen05_commit(Lowering *l, Builder *b, const View *barrier, Expr *multicast) {
+    const char *name = tx_format(b->job, "tcgen05.commit%s.shared.cg%d", multicast ? ".mc" : "",
+                                 l->is_paired ? 2 : 1);
+    Expr *address = tx_barrier_address(b, barrier);
+    if (multicast)
+        tx_void_intrinsic(b, name, TX_ARGS(address, tx_convert(b, DT_U16, multicast)));
+    else
+        tx_void_intrinsic(b, name, TX_ARGS(address));
+}
+
+static Expr *corner(Lowering *l, Builder *b, const View *view, const Placement *at) {
+    return tx_tmem_address(l, b, view, at->origin[AXIS_TLANE], at->origin[AXIS_TCOL]);
+}
+
+static void emit(Lowering *l, const Site *site) {
+    Tcgen05 t;
+    Gemm *g = &t.g;
+    TX_ASSERT(l->b.job, !plan(site, &t));
+    if (l->is_paired && g->ctas == 1)
+        tx_fail(g->job, site->loc,
+                "this gemm runs on one CTA, but another in the kernel runs on a pair: either all "
+                "are gemm_async(..., pair=True) or none");
+
+    Builder b = tx_build_elected(l);
+    Expr *zero = tx_i32(&b, 0);
+    Bases bases = {.acc = corner(l, &b, g->view[GEMM_ACC], &t.acc)};
+    bases.a = t.a_is_shared ? tx_descriptor_base(&b, &t.a, zero)
+                            : corner(l, &b, g->view[GEMM_A], &t.a_tmem);
+    bases.b = tx_descriptor_base(&b, &t.b, zero);
+    for (int row = 0; row < g->m; row += t.rows)
+        for (int column = 0; column < g->n; column += t.columns)
+            for (int k = 0; k < g->k; k += g->step) emit_instruction(&b, &t, bases, row, column, k);
+    if (g->is_async) return;
+
+    View done = tx_completion_barrier(l);
+    tx_emit_tcgen05_commit(l, &b, &done, NULL);
+    tx_await_completion(l);
+}
+
+const Path tx_tcgen05_path = {"tcgen05", true, refusal, emit};

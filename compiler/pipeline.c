@@ -1,0 +1,72 @@
+/* pipeline.c: the order of the passes. */
+#include "pipeline.h"
+
+#include <string.h>
+
+#include "analysis/access.h"
+#include "infer/infer.h"
+#include "ir/tidy.h"
+#include "ir/verify.h"
+#include "legalize/legalize.h"
+#include "lower/lower.h"
+#include "memory/memory.h"
+#include "schedule/schedule.h"
+
+typedef struct Pass {
+    const char *name;
+    void (*run)(Kernel *kernel);
+} Pass;
+
+/* Scheduling makes roles and buffers of its own, which need what the author's have had. */
+static void settle(Kernel *kernel) {
+    tx_place_roles(kernel);
+    tx_stage_operands(kernel);
+    tx_infer_layouts(kernel);
+    tx_check_scopes(kernel);
+}
+
+static void finish_source(Kernel *kernel) {
+    tx_tidy(kernel);
+    tx_check_atomics(kernel); /* only now is it known which results are used */
+}
+
+static const Pass passes[] = {
+    {"elaborate", tx_mark_tensor_uses},
+    {"place-roles", tx_place_roles}, /* early: layouts depend on each scope's size */
+    {"find-edges", tx_find_edges},   /* once: no later pass makes a view that is outside */
+    {"distribute", tx_distribute_tiles},
+    {"stage", tx_stage_operands},
+    {"order-flags", tx_order_flags},
+    {"check-scopes", tx_check_scopes}, /* after staging, which narrows per-thread tile ops */
+    {"infer-layouts", tx_infer_layouts},
+    {"schedule", tx_schedule},
+    {"settle", settle},
+    {TX_LAST_SOURCE_PASS, finish_source},
+    {"replicate", tx_replicate_buffers},
+    {"allocate", tx_allocate},
+    {"split-steps", tx_split_steps},
+    {"lock-step", tx_run_in_lock_step},
+    {"insert-barriers", tx_insert_barriers}, /* after allocation: sharing memory makes hazards */
+    {"lower", tx_lower},
+};
+
+const char *tx_pass_name(int index) {
+    return index < TX_COUNT(passes) ? passes[index].name : NULL;
+}
+
+bool tx_is_pass_name(const char *name) {
+    for (int i = 0; i < TX_COUNT(passes); i++)
+        if (strcmp(passes[i].name, name) == 0) return true;
+    return false;
+}
+
+void tx_run_passes(Kernel *kernel, const PassOptions *options) {
+    kernel->job->subject = kernel->loc;
+    if (options->sequential) tx_forget_scheduling(kernel);
+    for (const Pass *pass = passes; pass < passes + TX_COUNT(passes); pass++) {
+        pass->run(kernel);
+        if (kernel->job->status != JOB_OK) tx_abandon(kernel->job);
+        tx_verify(kernel, pass->name);
+        if (options->stop_after && strcmp(options->stop_after, pass->name) == 0) return;
+    }
+}

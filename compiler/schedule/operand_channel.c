@@ -1,0 +1,149 @@
+/* operand_channel.c: give the MMA role its gemms, and hand it the buffers that the compute role
+ * works on too.
+ *
+ * An operand that the compute role writes, or an accumulator that it rescales, goes back and forth
+ * through a channel of one stage. The compute role publishes all such buffers for a stretch of
+ * statements in which it leaves them alone, and acquires them again only when it next needs one:
+ *
+ *   before:  p[:] = ...           after:  [compute]  operands_empty.wait(parity ^ 1);  p[:] = ...
+ *            gemm(o, p, v)                [compute]  operands_full.arrive()
+ *                                         [mma]      operands_full.wait(parity);  gemm_async(o, p,
+ * v) [mma]      mma_commit(operands_empty) parity ^= 1
+ *
+ * Acquiring changes nothing, so it may be repeated, and it passes at once the first time. */
+#include "analysis/dependence.h"
+#include "schedule/plan.h"
+
+typedef struct Operands {
+    Plan *plan;
+    VEC(const Buffer *) buffers;
+    bool has_shared;
+    Buffer *empty;
+    Var *parity; /* of how often they have been published */
+} Operands;
+
+static bool is_among(const Operands *operands, const Buffer *buffer) {
+    for (int i = 0; i < operands->buffers.count; i++)
+        if (operands->buffers.at[i] == buffer) return true;
+    return false;
+}
+
+static bool is_written_by_compute(const Plan *plan, AccessList accesses, const Buffer *buffer) {
+    for (int i = 0; i < accesses.count; i++) {
+        Access access = accesses.at[i];
+        if (access.view->buffer == buffer && access.writes &&
+            !tx_enclosing(access.stmt, STMT_ROLE) && !tx_is_mma(plan, access.stmt))
+            return true;
+    }
+    return false;
+}
+
+static void find_buffers(Operands *operands) {
+    const Plan *plan = operands->plan;
+    AccessList accesses = tx_block_accesses(plan->job, &plan->kernel->body);
+    for (int i = 0; i < plan->mmas.count; i++) {
+        for (int operand = GEMM_ACC; operand <= GEMM_B; operand++) {
+            const Buffer *buffer = tx_operand_buffer(plan->mmas.at[i], operand);
+            const Channel *channel = tx_channel_of(plan, buffer);
+            if (channel && (channel->kind->filler == FILL_MMA ||
+                            !is_written_by_compute(plan, accesses, buffer)))
+                continue;
+            VEC_PUSH(plan->job, &operands->buffers, buffer);
+            operands->has_shared |= buffer->space == SPACE_SHARED;
+        }
+    }
+}
+
+static unsigned users_among(const Operands *operands, AccessList accesses) {
+    unsigned found = 0;
+    for (int i = 0; i < accesses.count; i++) {
+        Access access = accesses.at[i];
+        if (!is_among(operands, access.view->buffer) || tx_enclosing(access.stmt, STMT_ROLE))
+            continue;
+        found |= tx_is_mma(operands->plan, access.stmt) ? BY_MMA : BY_COMPUTE;
+    }
+    return found;
+}
+
+static unsigned users(const Operands *operands, Stmt *s) {
+    return users_among(operands, tx_accesses(operands->plan->job, s));
+}
+
+static Expr *only(Builder *b, Buffer *barriers) {
+    return tx_barrier_at(b, barriers, tx_i32(b, 0));
+}
+
+static void acquire(const Operands *operands, Builder *b) {
+    Expr *parity = tx_op_k(b, OP_XOR, tx_ref(b, operands->parity), 1);
+    TX_EMIT(b, OP_WAIT, only(b, operands->empty), parity);
+}
+
+static bool leaves_them_alone(const Operands *operands, Stmt *s) {
+    return !(users(operands, s) & BY_COMPUTE) && tx_exits(operands->plan->job, s).count == 0;
+}
+
+/* Publishes them from `first` on, for as long as possible. Returns the last statement that it made.
+ */
+static Stmt *publish(Operands *operands, Stmt *first) {
+    Plan *plan = operands->plan;
+    Stmt *last = first;
+    for (Stmt *s = first->next; s && leaves_them_alone(operands, s); s = s->next)
+        if (users(operands, s)) last = s;
+
+    Builder b = tx_build_before(plan->kernel, first);
+    if (operands->has_shared) tx_emit_fence(&b, "async");
+    tx_arrive_by_warp(&b, only(&b, plan->operands_full), plan->is_paired);
+    Builder mma = tx_build_as(plan, &b, ROLE_MMA);
+    TX_EMIT(&mma, OP_WAIT, only(&b, plan->operands_full), tx_ref(&b, operands->parity));
+
+    b = tx_build_after(plan->kernel, last);
+    mma = tx_build_as(plan, &b, ROLE_MMA);
+    tx_commit_to(&mma, only(&b, operands->empty), plan->is_paired);
+    return tx_set(&b, operands->parity, tx_op_k(&b, OP_XOR, tx_ref(&b, operands->parity), 1));
+}
+
+static void hand_over_in(Operands *operands, Block *block) {
+    Job *job = operands->plan->job;
+    bool is_back = false;
+    for (Stmt *s = block->first; s; s = s->next) {
+        unsigned by = users(operands, s);
+        if (!by) continue;
+        Builder before = tx_build_before(operands->plan->kernel, s);
+        bool is_mixed = (by & BY_MMA) && !leaves_them_alone(operands, s);
+        AccessList own = {0};
+        tx_stmt_accesses(job, s, &own);
+        if (!is_back && (!is_mixed || users_among(operands, own))) acquire(operands, &before);
+        is_back = !(by & BY_MMA);
+        if (is_mixed) {
+            hand_over_in(operands, &s->body);
+            hand_over_in(operands, &s->orelse);
+        } else if (by & BY_MMA) {
+            s = publish(operands, s);
+        }
+    }
+}
+
+static void hand_over_operands(Plan *plan) {
+    Kernel *kernel = plan->kernel;
+    Operands operands = {.plan = plan};
+    find_buffers(&operands);
+    if (operands.buffers.count == 0) return;
+    Builder b = tx_build_at_top(kernel);
+    b.loc = plan->mmas.at[0]->loc;
+    int warps = plan->is_paired ? 2 * kernel->warps : kernel->warps;
+    plan->operands_full = tx_declare_barriers(&b, "operands_full", SPACE_MBARRIER, 1, warps);
+    operands.empty = tx_declare_barriers(&b, "operands_empty", SPACE_MBARRIER, 1, 1);
+    operands.parity = tx_variable(&b, "operands_parity", tx_i32(&b, 0));
+    hand_over_in(&operands, &kernel->body);
+    b.before = NULL;
+    acquire(&operands, &b); /* TMEM is freed on leaving */
+}
+
+void tx_hand_over_mmas(Plan *plan) {
+    hand_over_operands(plan);
+    for (int i = 0; i < plan->mmas.count; i++) {
+        Builder b = tx_build_before(plan->kernel, plan->mmas.at[i]);
+        Builder mma = tx_build_as(plan, &b, ROLE_MMA);
+        tx_move(&mma, plan->mmas.at[i]);
+    }
+}

@@ -1,0 +1,57 @@
+/* target.h: what each architecture can do, how much it holds and how fast it is. A pass asks a
+ * target's row, and never its name, so a new chip is a new row. */
+#ifndef TX_TARGET_TARGET_H
+#define TX_TARGET_TARGET_H
+
+#include <stdbool.h>
+
+/* What all targets share. */
+enum {
+    TX_WARP_THREADS = 32,
+    TX_WARPGROUP_WARPS = 4,
+    TX_WARPGROUP_THREADS = 128,
+    TX_MAX_WARPS = 32,
+    TX_MAX_CLUSTER = 8,
+    TX_REGISTER_FILE = 65536,
+    TX_REGISTER_STEP = 8, /* of setmaxnreg */
+    TX_VECTOR_BYTES = 16, /* the widest access of one thread */
+    TX_NAMED_BARRIERS = 16,
+    TX_TMEM_LANES = 128,
+    TX_TMEM_COLUMNS = 512,
+    TX_TMEM_CELL_BYTES = 4,
+};
+
+/* The parts of an SM that work side by side. */
+typedef enum Engine {
+    ENGINE_TENSOR,  /* counts bits of one operand times multiply-adds */
+    ENGINE_ALU,     /* counts operations on 32 bits */
+    ENGINE_SPECIAL, /* counts exponentials, logarithms, reciprocals and roots */
+    ENGINE_SHARED,  /* counts bytes of shared memory */
+    ENGINE_MEMORY,  /* counts bytes to and from L2 */
+    ENGINE_COUNT
+} Engine;
+
+typedef struct Speed {
+    int rate;    /* what one SM does in a cycle */
+    int latency; /* cycles until a result can be used, beyond the time that the work takes */
+} Speed;
+
+typedef struct Target {
+    const char *name; /* as ptxas spells it */
+
+    bool has_wgmma;          /* a warpgroup's asynchronous MMAs, into registers */
+    bool has_tmem;           /* tensor memory, and one thread's tcgen05 MMAs into it */
+    bool has_launch_control; /* a cluster can cancel one that has not started */
+    bool has_packed_f32;     /* one instruction adds or multiplies two f32 */
+    int descriptor_version;  /* of an MMA's operand in shared memory */
+
+    int shared_bytes; /* of one CTA */
+    Speed speeds[ENGINE_COUNT];
+} Target;
+
+const Target *tx_target_at(int index);           /* NULL past the last */
+const Target *tx_target_named(const char *name); /* NULL if there is none */
+const Target *tx_default_target(void);
+const char *tx_engine_name(Engine engine);
+
+#endif
