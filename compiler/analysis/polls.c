@@ -47,8 +47,18 @@ static void add_node(Finder *f, int node) {
     VEC_PUSH(f->kernel->job, &f->sources->nodes, node);
 }
 
+static bool find_address(void *context, Expr *e) {
+    if (e->op == OP_ADDRESS) *(Expr **)context = e;
+    return e->op != OP_VIEW;
+}
+
 static bool add_operand(void *context, Expr *e) {
     Finder *f = context;
+    const Stmt *name =
+        e->op == OP_VAR && tx_is_op(f->stmt, OP_ASM) ? tx_definition(f->u, e->var) : NULL;
+    Expr *address = NULL;
+    if (name && name->kind == STMT_LET) tx_visit(name->value, find_address, &address);
+    if (address) tx_visit(address, add_operand, f);
     if (e->op == OP_VAR) add_node(f, e->var->id);
     if (e->op == OP_VIEW && e->view->buffer->space != SPACE_GLOBAL)
         add_node(f, node_of(f, e->view->buffer));
@@ -270,7 +280,7 @@ static bool changes_memory(const Stmt *s) {
 
 /* Whether the loop also takes back what the statement adds, as one that tries for a lock does. */
 static bool is_undone(const Finder *f, const Stmt *s) {
-    if (!tx_is_op(s, OP_ATOMIC_ADD) || !tx_is_constant(s->value->args[1], NULL)) return false;
+    if (!tx_is_op(s, OP_ATOMIC_ADD) || tx_constant_or(s->value->args[1], 0) == 0) return false;
     TX_EACH_STMT (other, &f->loop->body)
         if (tx_is_op(other, OP_ATOMIC_ADD) &&
             tx_expr_equal(other->value->args[0], s->value->args[0]) &&
@@ -288,8 +298,7 @@ static bool advances(Finder *f, Stmt *s, Expr *e, Rule rule) {
     for (int i = 0; i < sources.nodes.count; i++) add_steps(f, sources.nodes.at[i], rule, &steps);
     for (int i = 0; i < sources.stmts.count; i++) {
         Stmt *draw = sources.stmts.at[i];
-        if (draw->kind == STMT_LET && tx_is_op(draw, OP_ATOMIC_ADD) && changes_memory(draw) &&
-            !is_undone(f, draw))
+        if (draw->kind == STMT_LET && tx_is_op(draw, OP_ATOMIC_ADD) && changes_memory(draw))
             VEC_PUSH(f->kernel->job, &steps, draw);
     }
     return steps.count > 0 && always_runs(f, &f->loop->body, steps);
@@ -321,8 +330,7 @@ static bool surely_moves_on(Finder *f, const Access *read, Stmt *s, Expr *test) 
     StmtList writes = own_writes(f, read, tx_covers);
     return address_advances(f, read, (Rule){follow, buffer, true}) ||
            advances(f, s, test, (Rule){follow, buffer, false}) ||
-           (writes.count > 0 && !is_undone(f, writes.at[0]) &&
-            always_runs(f, &f->loop->body, writes));
+           (writes.count > 0 && always_runs(f, &f->loop->body, writes));
 }
 
 /* Whether a variable of the read's address starts at a value that was loaded from another tensor.
@@ -424,6 +432,47 @@ static bool find_test(void *context, Expr *e) {
     return true;
 }
 
+static bool is_asm_atomic(const Stmt *s) {
+    return tx_is_op(s, OP_ASM) && strstr(s->value->args[0]->string, "atom.");
+}
+
+/* A ticket that the thread has drawn, or a swap or a trial that it repeats unchanged. */
+static bool is_lock(Finder *f, const Access *read, Stmt *tester, Expr *test) {
+    Stmt *s = read->stmt;
+    if (is_asm_atomic(s)) {
+        StmtList inputs = sources_of(f, s, s->value, FOLLOW_DATA).stmts;
+        for (int i = 0; i < inputs.count; i++)
+            if (inputs.at[i]->kind == STMT_SET) return false;
+        const char *text = s->value->args[0]->string;
+        return strstr(text, ".cas") || strstr(text, ".exch");
+    }
+    for (int i = 0; i < test->count && test->count == 2; i++) {
+        Expr *operand = test->args[i];
+        const Stmt *draw = operand->op == OP_VAR ? tx_definition(f->u, operand->var) : NULL;
+        if (draw && tx_is_op(draw, OP_ATOMIC_ADD) && changes_memory(draw) &&
+            !tx_contains(f->loop, draw))
+            return !surely_moves_on(f, read, tester, test) && !may_move_on(f, read);
+    }
+    return is_undone(f, s);
+}
+
+/* The thread that wins would wait, at the next line, for those that wait for it. */
+static void refuse_if_all_contend(const Finder *f, const Access *read) {
+    Scope scope = tx_scope_of(f->kernel, f->loop);
+    if (scope.threads == 1 || !tx_is_reached_together(f->u, f->loop) ||
+        tx_runs_together(f->u, f->loop) || tx_view_level(f->u, read->view) > tx_scope_level(scope))
+        return;
+    for (const Stmt *s = f->loop; s; s = tx_next_under(f->loop, s))
+        if (s != read->stmt && s->kind == STMT_EVAL && !tx_is_op(s, OP_ASM) && !is_undone(f, s) &&
+            !tx_is_op(s, OP_FENCE))
+            return; /* the winner does its work in the loop */
+    tx_error(f->kernel->job, f->loop->loc,
+             "all %d threads wait here for a lock that only one can hold, and none takes the next "
+             "line before all have left the loop; put the lock and its work under "
+             "`with one(thread):` or `with each(thread):`",
+             scope.threads);
+}
+
 static void examine_test(Finder *f, Stmt *s, Expr *test) {
     Sources sources = sources_of(f, s, test, FOLLOW_DATA);
     bool polls = false;
@@ -431,7 +480,16 @@ static void examine_test(Finder *f, Stmt *s, Expr *test) {
         Buffer *buffer = read->view->buffer;
         buffer->is_volatile |= f->loop->kind == STMT_WHILE && buffer->is_written &&
                                read->view->rank == 0 && !tx_is_op(read->stmt, OP_ATOMIC_ADD);
-        if (!others_may_write(f, read->view) || surely_moves_on(f, read, s, test)) continue;
+        if (!is_input(buffer) && is_lock(f, read, s, test)) {
+            refuse_if_all_contend(f, read);
+            VEC_PUSH(f->kernel->job, &f->polls, (Poll){f->loop, *read, test, .is_lock = true});
+            polls = true;
+            continue;
+        }
+        if (is_asm_atomic(read->stmt)) f->makes_progress = true;
+        if (is_asm_atomic(read->stmt) || !others_may_write(f, read->view) ||
+            surely_moves_on(f, read, s, test))
+            continue;
         if (is_input(buffer) && any_shows_work(f, sources.reads)) {
             f->makes_progress = true;
             continue;
@@ -496,7 +554,7 @@ static void examine_loop(Finder *f, Stmt *loop) {
 
 /* A loop that does work of its own, as a search that ends early does, is not waiting. */
 bool tx_is_wait(Job *job, const Poll *poll) {
-    if (poll->is_doubtful || poll->is_endless) return !poll->is_doubtful;
+    if (poll->is_doubtful || poll->is_endless || poll->is_lock) return !poll->is_doubtful;
     const Buffer *flags = poll->read.view->buffer;
     AccessList accesses = tx_block_accesses(job, &poll->loop->body);
     for (const Access *a = accesses.at; a != VEC_END(&accesses); a++) {

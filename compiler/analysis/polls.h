@@ -19,6 +19,7 @@ typedef struct Poll {
     Access read;
     Expr *test;       /* a comparison that the read feeds */
     bool is_doubtful; /* the loop may well move on, as one that probes a hash table does */
+    bool is_lock;     /* it lets one thread through at a time */
     bool is_endless;  /* the loop has no other way to end */
 } Poll;
 

@@ -122,7 +122,7 @@ bool tx_needs_residency(Kernel *kernel, const Uniformity *u, PollList polls) {
                      tx_block_accesses(kernel->job, &kernel->body)};
     for (const Poll *poll = polls.at; poll != VEC_END(&polls); poll++) {
         const View *view = poll->read.view;
-        if (view->buffer->is_written && tx_is_wait(kernel->job, poll) &&
+        if (view->buffer->is_written && !poll->is_lock && tx_is_wait(kernel->job, poll) &&
             !reads_earlier_flags(&survey, view) && !takes_turns(&survey, poll))
             return true;
     }

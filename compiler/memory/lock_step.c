@@ -151,9 +151,9 @@ static void spread(Hazards *h, Builder *b, Stmt *s, Mask mask) {
         if (s->kind == STMT_BREAK) tx_set(&then, mask.running, tx_bool(b, false));
     } else if (s->kind == STMT_EACH && tx_control_level(h->uniformity, s, NULL) > s->level) {
         spread_each(b, s, mask);
-    } else if (s->kind == STMT_IF && (jumps_out(s) || tx_find_race(h, s, false).earlier)) {
+    } else if (s->kind == STMT_IF && (jumps_out(s) || tx_find_race(h, s).earlier)) {
         spread_branch(h, b, s, mask);
-    } else if (tx_is_loop(s) && tx_find_race(h, s, false).earlier) {
+    } else if (tx_is_loop(s) && tx_find_race(h, s).earlier) {
         spread_loop(h, b, s, mask);
     } else {
         Builder then = tx_build_if(b, active);
@@ -168,8 +168,8 @@ static void spread_block(Hazards *h, Builder *b, Block *block, Mask mask) {
     }
 }
 
-static void refuse_open_race(Hazards *h, Stmt *s, const Stmt *wait) {
-    Race race = tx_find_race(h, s, true);
+static void refuse_open_race(Hazards *h, Stmt *s, const Stmt *wait, PollList polls) {
+    Race race = tx_find_open_race(h, s, polls);
     if (!race.earlier) return;
     Job *job = h->b.job;
     tx_error(job, race.later->loc,
@@ -183,10 +183,10 @@ static void refuse_open_race(Hazards *h, Stmt *s, const Stmt *wait) {
 
 /* Returns whether it replaced the statement. */
 static bool order(Hazards *h, Stmt *s, PollList polls) {
-    if (!tx_find_race(h, s, false).earlier) return false;
+    if (!tx_find_race(h, s).earlier) return false;
     const Stmt *wait = tx_find_wait_for_later(h->b.job, s, polls);
     if (wait) {
-        refuse_open_race(h, s, wait);
+        refuse_open_race(h, s, wait, polls);
         return false;
     }
     Builder b = tx_build_before(h->b.kernel, s);

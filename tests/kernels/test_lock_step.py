@@ -249,3 +249,61 @@ def test_halves_that_overlap_by_one(device):
     want = np.where(THREADS <= 40, 0, THREADS)
     want[40:81] += 1000
     check(device, body, want, n=40)
+
+
+@pytest.mark.parametrize("text", ["membar.cta;", "bar.warp.sync -1;"])
+def test_asm_that_holds_no_other_warp(device, text):
+    body = f"""
+        if t < 96:
+            asm("{text}")
+            value = s[(t + 37) % 128] + 1
+            asm("{text}")
+            s[t] = value
+    """
+    check(device, body, rotated([THREADS < 96]))
+
+
+def test_a_wait_does_not_order_threads_that_send_no_signal(device):
+    body = """
+        go = mbarrier()
+        if t < 64:
+            s[t] += 1
+            go.wait(0)
+            Y[t] = s[(t + 37) % 64]
+        elif t == 64:
+            go.arrive()
+    """
+    with pytest.raises(tirxc.CompileError, match="may race with line .* on `s`"):
+        check(device, body, THREADS)
+
+
+SWAP = 'while asm("atom.global.cas.b32 $0, [$1], 0, 1;", {}, result=i32) != 0: pass'
+LOCKS = {
+    "ticket": ("me = atomic_add(lock[1], 1)", "while lock[0] != me: pass", "lock[0] = me + 1"),
+    "swap": ("pass", SWAP.format("address(lock[0])"), "lock[0] = 0"),
+    "named": ("p = address(lock[0])", SWAP.format("p"), "lock[0] = 0"),
+}
+
+
+def locked(lock, contenders):
+    before, take, give = LOCKS[lock]
+    return f"""
+        lock = workspace(i32[2], zeroed=True)
+        if {contenders}:
+            for i in range(3):
+                {before}
+                {take}
+                s[0] += 1
+                {give}
+    """
+
+
+@pytest.mark.parametrize("lock", LOCKS)
+def test_threads_that_contend_for_a_lock_run_side_by_side(device, lock):
+    check(device, locked(lock, "lane_id() == 0"), [12, *THREADS[1:]], space="tensor")
+
+
+@pytest.mark.parametrize("lock", LOCKS)
+def test_a_lock_that_the_whole_scope_waits_for_is_refused(device, lock):
+    with pytest.raises(tirxc.CompileError, match="a lock that only one can hold"):
+        check(device, locked(lock, "n > 0"), THREADS)
