@@ -7,7 +7,7 @@ enum {
     MAX_SIZE = 120000,
     BRANCH_SIZE = 8,
     LOOP_SIZE = 40,
-    BRANCHING_LOOP_SIZE = 200, /* such as the one that loads the end of a row */
+    BRANCHING_LOOP_SIZE = 200, /* a FOR, such as the one that loads the end of a row */
 };
 
 static bool is_branch(const Stmt *s) {
@@ -16,7 +16,7 @@ static bool is_branch(const Stmt *s) {
 
 int tx_control_size(const Stmt *s) {
     if (!tx_is_loop(s)) return is_branch(s) ? BRANCH_SIZE : 0;
-    return tx_find_under(s, is_branch) ? BRANCHING_LOOP_SIZE : LOOP_SIZE;
+    return s->kind == STMT_FOR && tx_find_under(s, is_branch) ? BRANCHING_LOOP_SIZE : LOOP_SIZE;
 }
 
 void tx_check_code_size(Job *job, const Stmt *s, int size) {

@@ -8,6 +8,7 @@ A time is the median processor time, user and system, of a fresh tirxc and its c
 The last column is a hit within a running process, as a program that embeds libtirxc sees it.
 
 With --scaling, it prints `own` and `memory` for examples whose bodies are unrolled several times.
+With --limit, it times once each the slowest known kernels that the limit on emitted code admits.
 """
 
 import os
@@ -38,6 +39,19 @@ SCALED = [
     ("attention.tirx", "sm_90a", r"for (group, i) in (.*):"),
     ("attention.tirx", "sm_100a", r"for (group, i) in (.*):"),
 ]
+# A statement, and about the most times that it may be unrolled.
+AT_LIMIT = [
+    ("copy(Y.tile(8, 64)[i, 0], X.tile(8, 64)[i, 0])", 380),
+    ("Y.tile(64, 128)[i, 0] = erf(X.tile(64, 128)[i, 0])", 39),
+    ("Y[thread_id(), n * i] += 2", 2400),
+]
+UNROLLED = """
+@kernel
+def k(X: f32[M, N], Y: f32[M, N], n: i32):
+    launch()
+    for i in unroll({count}):
+        {statement}
+"""
 COPIES = [1, 2, 5, 10]
 REPEATED = """
 def repeated(copies, items):
@@ -96,6 +110,29 @@ def print_scaling(scratch: str) -> None:
         print(f"| `{name}` | `{arch}` | {' | '.join(cells)} |", flush=True)
 
 
+def print_limit(scratch: str) -> None:
+    print("| Statement | Unrolled | Own | Module | Refusing twice as many |")
+    print("|---|---|---|---|---|")
+    path = Path(scratch, "unrolled.tirx")
+    to_module = [*compile_command(path, "sm_90a"), "--no-cache"]
+
+    def seconds(statement: str, count: int, *options: str, status: int = 0) -> str:
+        path.write_text(UNROLLED.format(statement=statement, count=count))
+        start = processor_ms()
+        done = subprocess.run([*to_module, *options], capture_output=True, text=True)
+        if done.returncode != status:
+            sys.exit(f"{count} times {statement}: exit status {done.returncode}\n{done.stderr}")
+        return f"{(processor_ms() - start) / 1e3:.1f} s"
+
+    for statement, count in AT_LIMIT:
+        cells = [
+            seconds(statement, count, "--emit", "ptx"),
+            seconds(statement, count),
+            seconds(statement, 2 * count, status=1),
+        ]
+        print(f"| `{statement}` | {count} | {' | '.join(cells)} |", flush=True)
+
+
 def measure(path: Path, arch: str, scratch: str) -> str:
     import tirxc
 
@@ -128,6 +165,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if sys.argv[1:] == ["--scaling"]:
             print_scaling(scratch)
+        elif sys.argv[1:] == ["--limit"]:
+            print_limit(scratch)
         else:
             print_examples(sys.argv[1:], scratch)
 
