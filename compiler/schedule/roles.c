@@ -9,35 +9,9 @@
  */
 #include "analysis/dependence.h"
 #include "schedule/overlap.h"
+#include "schedule/registers.h"
 #include "schedule/rotate.h"
 #include "schedule/slice.h"
-
-enum { MOST_REGISTERS = 240 };
-/* A thread of the load or MMA role needs few, unless it moves data itself. */
-enum { ISSUING_REGISTERS = 40, COPYING_REGISTERS = 72, FEWEST_REGISTERS = 32 };
-
-typedef struct Budget {
-    int helpers, compute; /* 0 to leave the registers as they are */
-} Budget;
-
-/* The tensor cores' accumulators want all the registers that the other roles can spare. */
-static Budget budget_registers(const Plan *plan, int helper_warps) {
-    const Kernel *kernel = plan->kernel;
-    bool has_gemm = plan->mmas.count > 0;
-    TX_EACH_STMT (s, &kernel->body) has_gemm |= tx_is_op(s, OP_GEMM);
-    if (!has_gemm || kernel->warps % TX_WARPGROUP_WARPS != 0) return (Budget){0};
-    int groups = kernel->warps / TX_WARPGROUP_WARPS;
-    int helper_groups = (helper_warps + TX_WARPGROUP_WARPS - 1) / TX_WARPGROUP_WARPS;
-    int even = TX_REGISTER_FILE / ((groups + helper_groups) * TX_WARPGROUP_THREADS) /
-               TX_REGISTER_STEP * TX_REGISTER_STEP;
-    Budget budget = {.helpers = tx_is_filled_by(plan, FILL_THREADS) ? COPYING_REGISTERS
-                                : groups > 2                        ? FEWEST_REGISTERS
-                                                                    : ISSUING_REGISTERS};
-    int left = even * (groups + helper_groups) - budget.helpers * helper_groups;
-    budget.compute = left / groups / TX_REGISTER_STEP * TX_REGISTER_STEP;
-    if (budget.compute > MOST_REGISTERS) budget.compute = MOST_REGISTERS;
-    return budget.compute > even ? budget : (Budget){0};
-}
 
 static bool is_shared_by_roles(const Plan *plan, const Buffer *buffer) {
     for (RoleKind role_kind = 0; role_kind < ROLE_COMPUTE; role_kind++)
@@ -97,7 +71,7 @@ int tx_helper_warps(const Plan *plan) {
 
 void tx_split_roles(Plan *plan) {
     Kernel *kernel = plan->kernel;
-    Budget budget = budget_registers(plan, tx_helper_warps(plan));
+    Budget budget = tx_budget_registers(plan);
     Builder b = tx_build_at_end(kernel, &kernel->body, kernel->launch_loc);
     Stmt *compute = tx_role(&b, (Role){"compute", kernel->warps, .registers = budget.compute});
     Builder inside = tx_build_inside(kernel, compute);
