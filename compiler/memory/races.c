@@ -63,9 +63,18 @@ static bool is_signalled_after(Job *job, Stmt *top, Stmt *wait, const Buffer *bu
     return false;
 }
 
+/* A short loop may be a search. It ends anyway, and keeps its place in the order of the lines. */
+static bool waits_long(Job *job, const Poll *poll) {
+    enum { MANY_TRIPS = 1000 };
+    const Stmt *loop = poll->loop;
+    bool is_long = loop->kind == STMT_FOR && loop->step->facts.max == 1 &&
+                   loop->value->facts.min >= MANY_TRIPS && loop->start->facts.max <= 1;
+    return poll->is_endless || poll->is_lock || (is_long && tx_is_wait(job, poll));
+}
+
 const Stmt *tx_find_wait_for_later(Job *job, Stmt *top, PollList polls) {
     for (const Poll *poll = polls.at; poll != VEC_END(&polls); poll++)
-        if (tx_contains(top, poll->loop) && tx_is_wait(job, poll) &&
+        if (tx_contains(top, poll->loop) && waits_long(job, poll) &&
             is_signalled_after(job, top, poll->loop, poll->read.view->buffer))
             return poll->loop;
     for (Stmt *s = top; s; s = tx_next_under(top, s)) {
