@@ -141,23 +141,25 @@ static bool has_read_of(const Sources *sources, const Buffer *buffer) {
 
 /* Progress */
 
-static bool may_continue(const Stmt *top, const Stmt *loop) {
-    for (const Stmt *s = top; s; s = tx_next_under(top, s))
-        if (s->kind == STMT_CONTINUE && tx_enclosing_loop(s) == loop) return true;
-    return false;
+/* What a way through a block may do before it has run one of some statements; worst last. */
+typedef enum Miss { MISS_NOTHING, MISS_FALLS_OUT, MISS_CONTINUES } Miss;
+
+static Miss miss_of(const Block *block, StmtList stmts) {
+    for (const Stmt *s = block->first; s; s = s->next) {
+        if (s->kind == STMT_BREAK || tx_is_listed(stmts, s)) return MISS_NOTHING;
+        if (s->kind == STMT_CONTINUE) return MISS_CONTINUES;
+        if (s->kind != STMT_IF && s->kind != STMT_ONE && s->kind != STMT_EACH) continue;
+        Miss miss = miss_of(&s->body, stmts);
+        Miss other = s->kind == STMT_IF ? miss_of(&s->orelse, stmts) : MISS_NOTHING;
+        if (other > miss) miss = other;
+        if (miss != MISS_FALLS_OUT) return miss;
+    }
+    return MISS_FALLS_OUT;
 }
 
-/* Whether each way through the block that goes on to another trip runs one of the statements. */
-static bool always_runs(const Finder *f, const Block *block, StmtList stmts) {
-    for (const Stmt *s = block->first; s; s = s->next) {
-        if (s->kind == STMT_BREAK || tx_is_listed(stmts, s)) return true;
-        bool is_scope = s->kind == STMT_ONE || s->kind == STMT_EACH;
-        if ((is_scope || s->kind == STMT_IF) && always_runs(f, &s->body, stmts) &&
-            (is_scope || always_runs(f, &s->orelse, stmts)))
-            return true;
-        if (may_continue(s, f->loop)) return false;
-    }
-    return false;
+/* Whether each way through the loop that goes on to another trip runs one of the statements. */
+static bool always_runs(const Stmt *loop, StmtList stmts) {
+    return miss_of(&loop->body, stmts) == MISS_NOTHING;
 }
 
 /* How strictly to judge whether a loop moves on. */
@@ -301,7 +303,7 @@ static bool advances(Finder *f, Stmt *s, Expr *e, Rule rule) {
         if (draw->kind == STMT_LET && tx_is_op(draw, OP_ATOMIC_ADD) && changes_memory(draw))
             VEC_PUSH(f->kernel->job, &steps, draw);
     }
-    return steps.count > 0 && always_runs(f, &f->loop->body, steps);
+    return steps.count > 0 && always_runs(f->loop, steps);
 }
 
 static bool address_advances(Finder *f, const Access *read, Rule rule) {
@@ -330,7 +332,7 @@ static bool surely_moves_on(Finder *f, const Access *read, Stmt *s, Expr *test) 
     StmtList writes = own_writes(f, read, tx_covers);
     return address_advances(f, read, (Rule){follow, buffer, true}) ||
            advances(f, s, test, (Rule){follow, buffer, false}) ||
-           (writes.count > 0 && always_runs(f, &f->loop->body, writes));
+           (writes.count > 0 && always_runs(f->loop, writes));
 }
 
 /* Whether a variable of the read's address starts at a value that was loaded from another tensor.
@@ -365,6 +367,21 @@ static bool shows_work(Finder *f, const Access *read) {
                own_writes(f, read, tx_may_overlap).count > 0;
     return address_advances(f, read, (Rule){FOLLOW_DATA, buffer, true}) &&
            (is_float || starts_at_key(f, read));
+}
+
+/* As Deps does in `while done[Deps[k]] == 0`. */
+static bool locates(Finder *f, const Buffer *table, const Access *read) {
+    for (int d = 0; d < read->view->buffer->shape.rank; d++) {
+        Sources address = sources_of(f, read->stmt, read->view->start[d], FOLLOW_DATA);
+        if (has_read_of(&address, table)) return true;
+    }
+    return false;
+}
+
+static bool locates_flags(Finder *f, const Buffer *table, AccessList reads) {
+    for (int i = 0; i < reads.count; i++)
+        if (!is_input(reads.at[i].view->buffer) && locates(f, table, &reads.at[i])) return true;
+    return false;
 }
 
 static bool any_shows_work(Finder *f, AccessList reads) {
@@ -490,6 +507,7 @@ static void examine_test(Finder *f, Stmt *s, Expr *test) {
         if (is_asm_atomic(read->stmt) || !others_may_write(f, read->view) ||
             surely_moves_on(f, read, s, test))
             continue;
+        if (is_input(buffer) && locates_flags(f, buffer, sources.reads)) continue;
         if (is_input(buffer) && any_shows_work(f, sources.reads)) {
             f->makes_progress = true;
             continue;
@@ -534,12 +552,24 @@ static bool has_break(const Stmt *loop) {
     return false;
 }
 
+/* The branch of `for ...: if seen == 0: seen = F[0]`, which is as good as a `break`; or NULL. */
+static Stmt *latch_of(Finder *f, const Stmt *loop) {
+    Stmt *branch = loop->body.first;
+    if (!branch || branch->next || branch->kind != STMT_IF || branch->orelse.first) return NULL;
+    AccessList reads = {0};
+    tx_stmt_accesses(f->kernel->job, branch, &reads);
+    return reads.count == 0 ? branch : NULL;
+}
+
 static void examine_loop(Finder *f, Stmt *loop) {
-    if (loop->kind == STMT_FOR && !has_break(loop)) return;
+    bool runs_out = loop->kind == STMT_FOR && !has_break(loop);
+    Stmt *latch = runs_out ? latch_of(f, loop) : NULL;
+    if (runs_out && !latch) return;
     f->loop = loop;
     Sources exits;
     begin(f, &exits, FOLLOW_CONTROL);
     if (loop->kind == STMT_WHILE) add_expr(f, loop, loop->value);
+    if (latch) add_stmt(f, latch);
     add_jumps(f, loop);
     finish(f);
     if (exits.reads.count == 0) return;

@@ -126,9 +126,10 @@ static Expr *exact_index(Elaborator *el, Value v) {
     return tx_index_of(&el->b, needs_widening(e) ? widened(&el->b, e) : e);
 }
 
-/* An index of a stage or an element on the chip is not worth 64 bits. */
-static Expr *index_operand(Elaborator *el, const View *view, Value v) {
-    return view->buffer->space == SPACE_GLOBAL ? exact_index(el, v) : integer_index(el, v);
+/* An element on the chip has no edges, so its index is not worth 64 bits. */
+static Expr *index_operand(Elaborator *el, const View *view, Value v, bool leaves_tile) {
+    bool has_edges = leaves_tile || view->buffer->space == SPACE_GLOBAL;
+    return has_edges ? exact_index(el, v) : integer_index(el, v);
 }
 
 /* It is named, or each further slice would repeat all of it. */
@@ -182,6 +183,9 @@ static int unindexed_rank(Elaborator *el, int rank, ValueList indices) {
 
 static Value subscript_view(Elaborator *el, View view, ValueList indices) {
     int skipped = unindexed_rank(el, view.rank, indices);
+    bool leaves_tile = skipped > 0;
+    for (int i = 0; i < indices.count; i++)
+        leaves_tile |= indices.at[i].kind == VALUE_SLICE || indices.at[i].kind == VALUE_NONE;
     int dim = 0;
     for (int i = 0; i < indices.count; i++) {
         Value index = indices.at[i];
@@ -192,7 +196,7 @@ static Value subscript_view(Elaborator *el, View view, ValueList indices) {
         else if (index.kind == VALUE_SLICE)
             cut(el, &view, dim++, index.slice);
         else
-            tx_view_index(&el->b, &view, dim, index_operand(el, &view, index));
+            tx_view_index(&el->b, &view, dim, index_operand(el, &view, index, leaves_tile));
     }
     return tx_view_value(el, &view);
 }

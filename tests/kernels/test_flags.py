@@ -23,6 +23,7 @@ WAITS = {
     "one by one": "c: i32 = 0\nwhile c < n:\n    if flags[1 + c] == 1: c += 1",
     "by choice": "c: i32 = 0\nwhile c < n: c = where(flags[1 + c] == 1, c + 1, c)",
     "counting down": "c: i32 = n\nwhile c > 0: c -= flags[c]",
+    "no break": "c: i32 = 0\nfor i in range(10**5):\n    if c < n: c = flags[0]",
     "masked": "c: i32 = 0\nwhile c == 0: c |= flags[0] & 4",
     "shared goal": "s = shared(i32[1])\ns[:] = n\ngoal = s[0]\nwhile flags[0] < goal: pass",
     "each its own": "while flags[1 + thread_id() % n] == 0: pass",
@@ -124,6 +125,8 @@ def test(Flag: i32[4], X: f32[128], Y: f32[128]):
         "        if X[mid] < 5: k = mid + 1\n        else: hi = mid",
         "hi: i32 = N\n    while k < hi:\n        mid = (k + hi) // 2\n        less = X[mid] < 5\n"
         "        k = where(less, mid + 1, k)\n        hi = where(less, hi, mid)",
+        "g: i32 = 0\n    while g < N:\n        if k >= X[g]:\n            g += 1\n"
+        "            continue\n        k += 128",
         "k = Y[k] % N\n    while X[k] != X[0] and X[k] != -1: k = (k + 1) % N",
     ],
 )
@@ -220,6 +223,21 @@ def test(Y: i32[4]):
 """
     printed = tirxc.emit(source, "tirx", arch="sm_90a")
     assert re.search(r"lock\[0\], 1\)\s+fence.*Y\[0\] \+= 1\s+fence", printed, re.DOTALL)
+
+
+def test_a_table_of_dependences_is_no_flag():
+    source = """
+@kernel
+def test(Needs: i32[N], X: f32[N, 128], Y: f32[N, 128]):
+    launch(grid=N, warps=4)
+    done = workspace(i32[N], zeroed=True)
+    while done[Needs[cta_id()]] == 0:
+        pass
+    copy(Y[cta_id()], X[cta_id()])
+    done[cta_id()] = 1
+"""
+    ptx = tirxc.emit(source, "ptx", arch="sm_90a")
+    assert re.findall(r"ld\.acquire\.\w+", ptx) == ["ld.acquire.gpu"] and "ld.global.nc" in ptx
 
 
 def test_a_solver_does_not_poll_its_tolerance():

@@ -340,3 +340,19 @@ def test_two_far_starts_lead_inside_only_by_their_sum(device, name, dtype, outsi
             y = np.full(4, -1, np.int32)
             device.run(kernel, x, y, a, c)
             assert_array_equal(y, x[:4] if a + c == 0 else 0)
+
+
+@pytest.mark.parametrize("declare", ["shared", "fragment"])
+@pytest.mark.parametrize("n, want", [(0, 1), (65536, 0), (-65536, 0)])
+def test_a_row_on_the_chip_does_not_wrap_to_the_inside(device, declare, n, want):
+    source = f"""
+    @kernel
+    def test(Y: i32[64], n: i32):
+        launch(warps=2)
+        s = {declare}(i32[2, 64])
+        s[:] = 1
+        Y[:] = s[n * 65536]
+    """
+    y = np.full(64, -1, np.int32)
+    device.run(device.compile(source).test, y, n)
+    assert (y == want).all()
