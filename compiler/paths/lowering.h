@@ -22,6 +22,13 @@ typedef struct HeldFragment {
     bool is_accumulator;
 } HeldFragment;
 
+/* The next gemm of `block` is to start `accumulator` in the registers of `spent`, a fragment of the
+ * same layout that is no longer needed. */
+typedef struct RegisterReuse {
+    Buffer *spent, *accumulator;
+    const Block *block;
+} RegisterReuse;
+
 struct Lowering {
     Kernel *kernel;
     Builder b; /* where code goes: before the statement that is being lowered */
@@ -35,6 +42,7 @@ struct Lowering {
     bool shares_memory; /* threads read or write another CTA's shared memory */
     VEC(CopyGroup) copy_groups;
     VEC(HeldFragment) held_fragments;
+    RegisterReuse reuse;
     struct ScopeState *state;
     struct Tracer *tracer; /* NULL unless the kernel is traced */
 };

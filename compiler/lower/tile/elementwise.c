@@ -4,7 +4,6 @@
  *   after:  p[0:2] = bf16(pack(exp2(s[0] - m[0]), exp2(s[1] - m[0])))      and so on
  *
  * Neighbouring registers are computed together, as a vector wherever that is one instruction. */
-#include "analysis/access.h"
 #include "ir/facts.h"
 #include "ir/tiles.h"
 #include "lower/tile/registers.h"
@@ -361,39 +360,6 @@ static void fill_tmem(Lowering *l, Expr *dst, Expr *value) {
     TX_EMIT(b, OP_COPY, dst, whole);
 }
 
-/* Whether the scope waits for or signals others before anything reads what `s` wrote. */
-static bool is_kept_across_sync(Job *job, const Stmt *s, const Buffer *buffer) {
-    for (Stmt *later = s->next; later; later = later->next) {
-        if (later->kind == STMT_EVAL && (tx_op_info(later->value->op)->effects & FX_SYNC))
-            return true;
-        AccessList accesses = tx_accesses(job, later);
-        for (int i = 0; i < accesses.count; i++)
-            if (accesses.at[i].reads && accesses.at[i].view->buffer == buffer) return false;
-    }
-    return false;
-}
-
-/* LLVM sinks a conversion to its use, and so keeps the wide values in twice the registers. An empty
- * instruction that reads the narrow ones holds it here. */
-static void pin_narrowing(Lowering *l, const Stmt *s, const View *view, const Expr *value) {
-    Builder *b = &l->b;
-    int bytes = tx_dtype_bytes(view->dtype);
-    if (value->op != OP_CONVERT || tx_dtype_bytes(value->args[0]->type.dtype) <= bytes ||
-        view->buffer->space != SPACE_FRAGMENT || bytes > 4 ||
-        !is_kept_across_sync(b->job, s, view->buffer))
-        return;
-    Registers dst = tx_registers(b, view);
-    Share share = tx_registers_share(l, &dst);
-    InlinePtx ptx = tx_ptx_begin(b, 0);
-    for (int i = 0; i + 4 / bytes <= share.registers.count; i++) {
-        int64_t offset = (dst.layout.offset.on[AXIS_M] + share.registers.at[i].index) * bytes;
-        if (offset % 4 == 0)
-            tx_ptx_operand(&ptx,
-                           tx_read(b, view->buffer, tx_i32(b, offset), tx_scalar_type(DT_U32)));
-    }
-    tx_ptx_emit(&ptx, DT_VOID);
-}
-
 void tx_lower_elementwise(Lowering *l, Stmt *s) {
     Expr *dst = s->value->args[0], *value = s->value->args[1];
     if (tx_is_view_in(dst, SPACE_TMEM)) {
@@ -401,5 +367,5 @@ void tx_lower_elementwise(Lowering *l, Stmt *s) {
         return;
     }
     assign_registers(l, dst->view, value);
-    pin_narrowing(l, s, dst->view, value);
+    tx_pin_result(l, s);
 }

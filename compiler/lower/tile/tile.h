@@ -7,6 +7,8 @@
 
 /* A tile ASSIGN whose value is no reduction. */
 void tx_lower_elementwise(Lowering *l, Stmt *s);
+/* Follows it, where LLVM must not move the work further on. */
+void tx_pin_result(Lowering *l, const Stmt *s);
 /* An ASSIGN or a LET whose value is a reduction. */
 void tx_lower_reduce(Lowering *l, Stmt *s);
 /* An ATOMIC_ADD of a tile, or of one element by each thread. */

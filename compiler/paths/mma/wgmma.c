@@ -99,7 +99,22 @@ typedef struct Emitter {
     ExprList a_words;
 } Emitter;
 
-static void load_pieces(Emitter *e) {
+/* Where the registers' first values come from. A gemm that adds to nothing needs none, but may be
+ * tied to those of a spent fragment. */
+static bool find_start(Lowering *l, const Wgmma *w, RegisterTile *start) {
+    RegisterReuse reuse = l->reuse;
+    l->reuse = (RegisterReuse){0};
+    *start = w->acc.tile;
+    if (!tx_is_value(w->g.accumulate, false)) return true;
+    if (reuse.accumulator != start->view->buffer || reuse.block != l->b.block) return false;
+    View *spent = NEW(l->b.job, View);
+    *spent = *start->view;
+    spent->buffer = reuse.spent;
+    start->view = spent;
+    return true;
+}
+
+static void load_pieces(Emitter *e, const RegisterTile *start) {
     const Wgmma *w = e->w;
     int words = w->a_is_shared ? 0 : 4 * w->g.k / w->g.step;
     for (int i = 0; i < w->acc.rows.count; i++) {
@@ -111,9 +126,8 @@ static void load_pieces(Emitter *e) {
             VEC_PUSH(e->b.job, &e->a_words, piece.a_words[word]);
         for (int j = 0; j < w->acc.columns.count; j += w->blocks) {
             piece.column = w->acc.columns.at[j];
-            if (!tx_is_value(w->g.accumulate, false))
-                piece.values =
-                    tx_read_blocks(&e->b, &w->acc.tile, piece.row, piece.column, w->blocks);
+            if (start)
+                piece.values = tx_read_blocks(&e->b, start, piece.row, piece.column, w->blocks);
             VEC_PUSH(e->b.job, &e->pieces, piece);
         }
     }
@@ -187,7 +201,8 @@ static void emit(Lowering *l, const Site *site) {
     if (w.a_is_shared) e.a_base = tx_descriptor_base(&e.b, &w.a, unit.coordinate[0]);
     e.b_base = tx_descriptor_base(&e.b, &w.b, unit.coordinate[1]);
 
-    load_pieces(&e);
+    RegisterTile start;
+    load_pieces(&e, find_start(l, &w, &start) ? &start : NULL);
     emit_around_pieces(&e, "wgmma.fence.sync.aligned;");
     for (int i = 0; i < e.pieces.count; i++) emit_piece(&e, &e.pieces.at[i]);
     if (!w.g.is_async) {
