@@ -40,7 +40,7 @@ static bool collect(void *context, Expr *e) {
     for (int i = 0; i < e->count; i++) {
         char kind = tx_operand_kind(e->op, i);
         if (e->args[i] && (kind == 'w' || kind == 'u')) {
-            record(c, e->args[i]->view, kind == 'u', true);
+            record(c, e->args[i]->view, kind == 'u' || tx_is_reducing_copy(e), true);
             collect_indices(c, e->args[i]->view);
         } else {
             tx_visit(e->args[i], collect, c);
@@ -183,7 +183,8 @@ void tx_mark_tensor_uses(Kernel *kernel) {
             if (buffer->space != SPACE_GLOBAL) continue;
             buffer->is_read |= access.reads;
             buffer->is_written |= access.writes;
-            buffer->is_atomic |= access.writes && tx_is_op(s, OP_ATOMIC_ADD);
+            buffer->is_atomic |=
+                access.writes && (tx_is_op(s, OP_ATOMIC_ADD) || tx_is_reducing_copy(s->value));
         }
     }
 }

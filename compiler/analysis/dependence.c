@@ -84,7 +84,8 @@ bool tx_is_signal(Job *job, Stmt *s) {
     if (tx_is_op(s, OP_FENCE) || tx_is_op(s, OP_CLUSTER_SYNC) || tx_is_op(s, OP_LOAD_ACQUIRE) ||
         tx_is_op(s, OP_STORE_RELEASE))
         return true;
-    bool is_tile_op = tx_is_op(s, OP_COPY) || tx_is_op(s, OP_ATOMIC_ADD);
+    bool is_tile_op =
+        tx_is_op(s, OP_COPY) || tx_is_op(s, OP_ATOMIC_ADD) || tx_is_reducing_copy(s->value);
     AccessList accesses = {0};
     tx_stmt_accesses(job, s, &accesses);
     for (int i = 0; i < accesses.count; i++) {

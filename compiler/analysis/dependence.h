@@ -4,7 +4,7 @@
 
 #include "analysis/access.h"
 
-/* Of a COPY. */
+/* Of a COPY, or of an ATOMIC_ADD of a tile. */
 static inline const View *tx_dst_of(const Stmt *s) {
     return tx_view_operand(s->value, COPY_DST);
 }

@@ -168,6 +168,10 @@ bool tx_is_op(const Stmt *s, Op op) {
     return (s->kind == STMT_EVAL || s->kind == STMT_LET) && s->value->op == op;
 }
 
+bool tx_is_reducing_copy(const Expr *e) {
+    return e && e->op == OP_COPY_ASYNC && e->args[ASYNC_REDUCE];
+}
+
 bool tx_divides_integers(const Expr *e) {
     return e->op == OP_FLOOR_DIV || e->op == OP_MOD || e->op == OP_CEIL_DIV;
 }

@@ -54,7 +54,7 @@ const char *tx_operand_name(Job *job, Op op, int index);
 
 /* Operand positions of the ops that have many. */
 enum { COPY_DST, COPY_SRC, COPY_FILL, COPY_DISPATCH };
-enum { ASYNC_BARRIER = COPY_SRC + 1, ASYNC_MULTICAST, ASYNC_CACHE, ASYNC_DISPATCH };
+enum { ASYNC_BARRIER = COPY_SRC + 1, ASYNC_MULTICAST, ASYNC_CACHE, ASYNC_DISPATCH, ASYNC_REDUCE };
 enum { GEMM_ACC, GEMM_A, GEMM_B, GEMM_ACCUMULATE, GEMM_TF32, GEMM_DISPATCH, GEMM_PAIR };
 
 /* Values */
@@ -355,6 +355,7 @@ static inline bool tx_is_tile(const Expr *e) {
 const View *tx_view_operand(const Expr *e, int index);
 /* Whether the statement is an EVAL or a LET of this op. */
 bool tx_is_op(const Stmt *s, Op op);
+bool tx_is_reducing_copy(const Expr *e); /* a COPY_ASYNC that adds to its dst; `e` may be NULL */
 bool tx_divides_integers(const Expr *e); /* //, % or cdiv */
 
 #endif

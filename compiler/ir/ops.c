@@ -263,6 +263,12 @@ static void require_mbarrier(Builder *b, const Expr *e, int index) {
 static Type rule_copy_async(Builder *b, const Expr *e) {
     require_same_type(b, e);
     require_mbarrier(b, e, ASYNC_BARRIER);
+    const Expr *reduce = e->args[ASYNC_REDUCE];
+    if (reduce && strcmp(reduce->string, "add") != 0)
+        FAIL(b, "the only reduction of `%s` is reduce=\"add\"", spelling(e));
+    if (reduce && e->args[COPY_DST]->view->buffer->space != SPACE_GLOBAL)
+        FAIL(b, "`%s` reduces only into a tensor; into shared memory, use `atomic_add`",
+             spelling(e));
     return tx_scalar_type(DT_VOID);
 }
 

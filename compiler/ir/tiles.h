@@ -17,4 +17,11 @@ void tx_tile_operands(Job *job, Expr *e, ExprList *views);
  * run-time place or cuts across the fragment's layout. */
 bool tx_view_fixed_layout(Builder *b, const View *view, Layout *layout);
 
+/* The layout of a fragment with its threads told apart as warps, on AXIS_WARPID, and lanes. Fails
+ * unless each of the scope's `warps` holds elements, and no two threads hold the same. */
+bool tx_layout_by_warp(Layout *layout, int warps);
+/* Narrows `view`, of the shape of such a layout, to the box that one warp holds. Fails if a warp's
+ * elements are no single box. */
+bool tx_narrow_to_warp(Builder *b, View *view, const Layout *by_warp, Expr *warp);
+
 #endif

@@ -53,8 +53,8 @@ static Use *list_uses(const Kernel *kernel, AccessList accesses) {
     Use *uses = NEW_ARRAY(kernel->job, Use, kernel->buffers.count);
     for (const Access *a = accesses.at; a != VEC_END(&accesses); a++) {
         Use *use = &uses[a->view->buffer->id];
-        bool only_adds =
-            a->writes && a->stmt->kind == STMT_EVAL && tx_is_op(a->stmt, OP_ATOMIC_ADD);
+        bool only_adds = a->writes && a->stmt->kind == STMT_EVAL &&
+                         (tx_is_op(a->stmt, OP_ATOMIC_ADD) || tx_is_reducing_copy(a->stmt->value));
         use->is_read |= a->reads && !only_adds;
         if (!a->writes || tx_is_op(a->stmt, OP_COPY_ASYNC)) continue;
         use->is_overwritten |= !only_adds;

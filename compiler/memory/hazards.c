@@ -6,7 +6,7 @@
 #include "ir/affine.h"
 #include "ir/facts.h"
 #include "ir/storage.h"
-#include "ir/view.h"
+#include "ir/tiles.h"
 #include "paths/path.h"
 
 enum { MAX_PRECISE_TOUCHES = 48, MAX_WRITTEN_OUT_DEPTH = 6 };
@@ -49,6 +49,8 @@ Hazards tx_hazards(Kernel *kernel) {
     Hazards h = {.b = tx_build_at_end(kernel, NULL, kernel->loc)};
     h.uniformity = tx_analyze_uniformity(kernel);
     h.scope = tx_scope_in(kernel, &kernel->body);
+    h.warp = tx_new_var(kernel, "warp", VAR_INDEX, tx_scalar_type(DT_I32));
+    h.warp->facts = (Facts){0, TX_MAX_WARPS - 1, 1};
     h.var_count = kernel->var_count;
     h.pointees = NEW_ARRAY(kernel->job, Buffer *, h.var_count);
     TX_EACH_STMT (s, &kernel->body) {
@@ -143,6 +145,39 @@ static void add_pointees(Hazards *h, Stmt *s, AccessList *accesses) {
     }
 }
 
+static const View *with_warp(Hazards *h, const View *view, const Var *var, Expr *warp) {
+    Substitution map = {0};
+    tx_map_var(h->b.job, &map, var, warp);
+    return tx_substitute(&h->b, tx_view_expr(&h->b, view), &map)->view;
+}
+
+/* A warp's part of a tile in shared memory: what it copies there from a fragment, or what it names
+ * in an asynchronous op under each(warp). NULL for any other access. */
+static const View *part_of_warp(Hazards *h, const Access *access) {
+    Builder *b = &h->b;
+    const Stmt *s = access->stmt, *each = tx_parent(s);
+    const View *view = access->view;
+    if (view->buffer->space != SPACE_SHARED || view->rank == 0 || view->peer ||
+        h->scope.owner != h->scope.role)
+        return NULL;
+    if (tx_is_op(s, OP_COPY_ASYNC) && each && each->kind == STMT_EACH &&
+        each->level == LEVEL_WARP && tx_scope_of(b->kernel, each).owner == h->scope.owner) {
+        view = with_warp(h, view, each->var, tx_ref(b, h->warp));
+        for (int d = 0; d < view->buffer->shape.rank; d++)
+            if (tx_uses_var_of(view->start[d], each)) return NULL;
+        return view;
+    }
+    Layout layout;
+    View *part = NEW(b->job, View);
+    *part = *view;
+    bool is_known = tx_is_op(s, OP_COPY) && tx_scope_of(b->kernel, s).owner == h->scope.owner &&
+                    tx_is_view_in(s->value->args[COPY_SRC], SPACE_FRAGMENT) &&
+                    tx_view_fixed_layout(b, s->value->args[COPY_SRC]->view, &layout) &&
+                    tx_layout_by_warp(&layout, h->scope.threads / TX_WARP_THREADS) &&
+                    tx_narrow_to_warp(b, part, &layout, tx_ref(b, h->warp));
+    return is_known ? part : NULL;
+}
+
 void tx_append_touches(Hazards *h, Stmt *s, TouchList *touches) {
     Job *job = h->b.job;
     if (tx_is_memory_fence(s) || tx_is_op(s, OP_STORE_RELEASE))
@@ -165,6 +200,7 @@ void tx_append_touches(Hazards *h, Stmt *s, TouchList *touches) {
             if (!is_uniform(h, together->start[d])) is_own |= widen(h, together, d);
         Touch touch = {s, access->view, together, .writes = access->writes};
         touch.agent = agent_of(h, access);
+        touch.by_warp = part_of_warp(h, access);
         if (is_own && access->view->rank == 0) touch.own = each;
         VEC_PUSH(job, touches, touch);
     }
@@ -201,6 +237,26 @@ bool tx_may_conflict(const Touch *earlier, const Touch *later) {
     return earlier->agent != BY_ATOMICS || later->agent != BY_ATOMICS;
 }
 
+static bool may_overlap(Hazards *h, const Touch *earlier, const View *x, const View *y) {
+    return earlier->across ? tx_may_overlap_across(&h->b, earlier->across, x, y)
+                           : tx_may_overlap(&h->b, x, y);
+}
+
+/* Whether no warp touches what another did, and each has met in between. */
+static bool is_ordered_in_warps(Hazards *h, const Touch *earlier, const Touch *later) {
+    if (!earlier->has_warp_met || !earlier->by_warp || !later->by_warp) return false;
+    int warps = h->scope.threads / TX_WARP_THREADS;
+    const View *parts[TX_MAX_WARPS];
+    for (int w = 0; w < warps; w++)
+        parts[w] = with_warp(h, later->by_warp, h->warp, tx_i32(&h->b, w));
+    for (int w = 0; w < warps; w++) {
+        const View *part = with_warp(h, earlier->by_warp, h->warp, tx_i32(&h->b, w));
+        for (int other = 0; other < warps; other++)
+            if (other != w && may_overlap(h, earlier, part, parts[other])) return false;
+    }
+    return true;
+}
+
 bool tx_conflict(Hazards *h, const Touch *earlier, const Touch *later) {
     if (!tx_may_conflict(earlier, later)) return false;
     const View *x = earlier->view;
@@ -208,8 +264,7 @@ bool tx_conflict(Hazards *h, const Touch *earlier, const Touch *later) {
     if (!x || !y) return true;
     if (is_same_thread(h, earlier, later)) return false;
     if (x->buffer != y->buffer) return true;
-    return earlier->across ? tx_may_overlap_across(&h->b, earlier->across, x, y)
-                           : tx_may_overlap(&h->b, x, y);
+    return may_overlap(h, earlier, x, y) && !is_ordered_in_warps(h, earlier, later);
 }
 
 bool tx_any_conflict(Hazards *h, TouchList earlier, const Touch *later) {
@@ -233,17 +288,23 @@ bool tx_is_exchange(Hazards *h, Stmt *s) {
     return false;
 }
 
+/* Whether meetings of warps order `known` no sooner than `touch`. */
+static bool is_as_pending(const Touch *known, const Touch *touch) {
+    return !known->by_warp || (touch->by_warp && tx_view_equal(known->by_warp, touch->by_warp) &&
+                               (!known->has_warp_met || touch->has_warp_met));
+}
+
 void tx_remember(Hazards *h, TouchList *set, Touch touch) {
     if (set->count >= MAX_PRECISE_TOUCHES || !touch.view) {
         if (touch.view) touch.view = tx_whole(&h->b, touch.view->buffer)->view;
-        touch.own = NULL;
+        touch.own = touch.by_warp = NULL;
         touch.across = NULL;
     }
     for (int i = 0; i < set->count; i++) {
         const Touch *known = &set->at[i];
         if (known->writes == touch.writes && known->agent == touch.agent &&
             known->across == touch.across && (!known->own || known->own == touch.own) &&
-            (!touch.view || tx_view_equal(known->view, touch.view)))
+            (!touch.view || tx_view_equal(known->view, touch.view)) && is_as_pending(known, &touch))
             return;
     }
     VEC_PUSH(h->b.job, set, touch);

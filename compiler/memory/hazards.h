@@ -21,6 +21,8 @@ typedef struct Touch {
     const View *as_written; /* the views are NULL for a release or an acquire */
     const View *view;       /* what all threads of the scope reach together */
     const View *own;        /* one element, if no other thread has the same; else NULL */
+    const View *by_warp;    /* what the warp Hazards.warp reaches, if that is known; else NULL */
+    bool has_warp_met;      /* the threads of each warp have met since */
     bool writes;
     Agent agent;
     const Stmt *across; /* the outermost loop that has begun an iteration since */
@@ -35,6 +37,7 @@ typedef struct Hazards {
     Substitution thread_terms; /* names for sums over thread_id(), written out */
     Buffer **pointees;         /* by variable: the buffer whose address it was made from */
     int var_count;
+    Var *warp; /* stands for the number of any one warp of a role */
 } Hazards;
 
 Hazards tx_hazards(Kernel *kernel); /* for the whole CTA; set `scope` to narrow it */

@@ -158,8 +158,20 @@ static void walk_within_step(Inserter *in, Stmt *s, State *earlier) {
     merge(in, earlier, &otherwise, NULL);
 }
 
+/* Whether it is an each(warp) whose threads meet before they touch anything. */
+static bool opens_with_warp_meeting(const Inserter *in, const Stmt *s) {
+    if (s->kind != STMT_EACH || s->level != LEVEL_WARP ||
+        !tx_runs_together(in->hazards.uniformity, s))
+        return false;
+    const Stmt *first = s->body.first;
+    while (first && tx_is_op(first, OP_COPY_WAIT)) first = first->next;
+    return first && tx_is_op(first, OP_SYNC);
+}
+
 /* The scope cannot meet inside `s`, though narrower scopes in there can. */
 static void walk_step(Inserter *in, Stmt *s, State *state) {
+    if (opens_with_warp_meeting(in, s))
+        for (int i = 0; i < state->unordered.count; i++) state->unordered.at[i].has_warp_met = true;
     TouchList touches = tx_touches(&in->hazards, s, true);
     order(in, s, touches, state);
     bool is_behind = state->is_behind || state->unordered.count > 0;

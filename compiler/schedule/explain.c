@@ -60,14 +60,15 @@ void tx_explain_plan(const Plan *plan) {
                   plan->unpaired.reason);
     for (const Store *store = plan->stores.at; store != VEC_END(&plan->stores); store++) {
         const StoreRing *store_ring = store->store_ring;
+        const char *what = tx_is_op(store->stmt, OP_COPY) ? "store" : "`atomic_add`";
         if (store_ring->slots == 0)
             tx_remark(job, store->stmt->loc,
-                      "this store goes straight from registers: there is no "
-                      "room to stage it");
+                      "this %s goes straight from registers: there is no room to stage it", what);
         else
             tx_remark(job, store->stmt->loc,
-                      "this store goes by TMA, %d columns at a time, through %d slot%s",
+                      "this %s goes by TMA, %d columns at a time, through %d slot%s%s", what,
                       store_ring->slot->shape.extent[1], store_ring->slots,
-                      store_ring->slots == 1 ? "" : "s");
+                      store_ring->slots == 1 ? "" : "s",
+                      store_ring->by_warp ? "; each warp sends its own part" : "");
     }
 }

@@ -91,14 +91,15 @@ struct Channel {
 /* Shared memory through which fragments go to tensors, a chunk a slot. */
 typedef struct StoreRing {
     Buffer *slot;
+    const Layout *by_warp; /* of a chunk, if each warp sends its own part of a slot; else NULL */
     int slots, wanted_slots;
     Buffer *buffer;
 } StoreRing;
 
 typedef struct Store {
-    Stmt *stmt;
+    Stmt *stmt; /* a COPY or an ATOMIC_ADD */
     StoreRing *store_ring;
-    int first_chunk; /* counted through a run of stores that cannot overlap */
+    int first_chunk; /* counted through a run of stores whose order does not matter */
 } Store;
 
 /* A load or a gemm that stays synchronous. */

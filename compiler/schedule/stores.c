@@ -9,7 +9,11 @@
  *                copy_async(D[tile][:, chunk], out[slot]);  copy_commit()
  *
  * Such a store ends at no known time, and out of order. So it is used only for tensors that nothing
- * else in the kernel touches, and each run of stores first waits for those before it. */
+ * else in the kernel touches, and each run of stores first waits until those before it are written.
+ *
+ * An atomic_add goes the same way, with reduce="add". Additions commute, so it waits only until its
+ * slot has been read. Nor need one warp wait for another: where the layout gives each warp a box of
+ * a chunk, the waits, the syncs and the copy_async stand under each(warp). */
 #include "analysis/dependence.h"
 #include "ir/tiles.h"
 #include "layout/hardware.h"
@@ -29,48 +33,108 @@ static bool is_coalesced(const Layout *layout, int element_bytes) {
     return bytes >= LINE_BYTES || i < 0;
 }
 
+static bool adds(const Stmt *store) {
+    return tx_is_op(store, OP_ATOMIC_ADD);
+}
+
+/* Chunks are counted row by row. */
 static View chunk_of(Builder *b, const View *view, const Buffer *slot, int chunk) {
     View part = *view;
-    int width = slot->shape.extent[1];
-    tx_view_slice(b, &part, 1, tx_i32(b, (int64_t)chunk * width), tx_i32(b, width));
+    int height = slot->shape.extent[0], width = slot->shape.extent[1];
+    int across = (int)view->extent[1]->integer / width;
+    if (height < view->extent[0]->integer)
+        tx_view_slice(b, &part, 0, tx_i32(b, (int64_t)(chunk / across) * height),
+                      tx_i32(b, height));
+    tx_view_slice(b, &part, 1, tx_i32(b, (int64_t)(chunk % across) * width), tx_i32(b, width));
     return part;
 }
 
 static int count_chunks(const Stmt *store, const Buffer *slot) {
-    return (int)tx_src_of(store)->extent[1]->integer / slot->shape.extent[1];
+    return (int)(tx_shape_size(tx_view_shape(tx_src_of(store))) / tx_shape_size(slot->shape));
 }
 
-/* The slot through which the statement would go, or NULL if it is no store that gains by one. */
-static Buffer *slot_for(Kernel *kernel, Stmt *s) {
-    if (!tx_is_op(s, OP_COPY) || tx_dst_of(s)->buffer->space != SPACE_GLOBAL ||
-        tx_dst_of(s)->rank != 2 || tx_src_of(s)->buffer->space != SPACE_FRAGMENT ||
-        s->value->args[COPY_DISPATCH] || tx_scope_of(kernel, s).owner)
+/* The copy of a chunk from its slot, or of what `warp` sends of it. NULL if that is no box. */
+static Expr *transfer(Builder *b, const Stmt *store, const StoreRing *store_ring, View slot,
+                      int chunk, Var *warp) {
+    View dst = chunk_of(b, tx_dst_of(store), store_ring->slot, chunk);
+    const Layout *by_warp = store_ring->by_warp;
+    if (by_warp && !(tx_narrow_to_warp(b, &dst, by_warp, tx_ref(b, warp)) &&
+                     tx_narrow_to_warp(b, &slot, by_warp, tx_ref(b, warp))))
+        return NULL;
+    Expr *copy = tx_async_copy(b, &dst, &slot, NULL, NULL, "tma");
+    return adds(store) ? tx_with_operand(b, copy, ASYNC_REDUCE, tx_string(b, "add")) : copy;
+}
+
+/* The least of a dimension in which every warp that shares it has a part; 0 if they do not. */
+static int extent_across_warps(const IterList *iters) {
+    int64_t extent = tx_iters_size(iters);
+    for (int i = 0; i < iters->count; extent /= iters->at[i++].extent)
+        if (iters->at[i].axis == AXIS_WARPID) return (int)extent;
+    return 0;
+}
+
+/* A ring, not yet in the plan, for the store's chunks of this shape. NULL if TMA cannot take one.
+ */
+static StoreRing *try_ring(Builder *b, const Stmt *store, Shape chunk, int width, bool by_warp) {
+    const View *src = tx_src_of(store);
+    if (src->extent[1]->integer % chunk.extent[1] != 0) return NULL;
+    StoreRing *store_ring = NEW(b->job, StoreRing);
+    const char *name = tx_format(b->job, "%s_chunk", tx_dst_of(store)->buffer->name);
+    store_ring->slot = tx_new_slot(b, name, tx_tile_type(src->dtype, chunk), width);
+    Var *warp = tx_new_var(b->kernel, "w", VAR_INDEX, tx_scalar_type(DT_I32));
+    warp->facts = (Facts){0, b->kernel->warps - 1, 1};
+    for (int c = 0; c < count_chunks(store, store_ring->slot); c++) {
+        View part = chunk_of(b, src, store_ring->slot, c);
+        Layout *layout = NEW(b->job, Layout);
+        if (!tx_view_fixed_layout(b, &part, layout)) return NULL;
+        if (by_warp) {
+            layout->offset.on[AXIS_M] = 0;
+            if (!tx_layout_by_warp(layout, b->kernel->warps) ||
+                (c > 0 && !tx_layout_equal(layout, store_ring->by_warp)))
+                return NULL;
+            store_ring->by_warp = layout;
+        }
+        Expr *copy = transfer(b, store, store_ring, tx_whole_view(b, store_ring->slot), c, warp);
+        if (!copy || !tx_path_for(b, copy, 1)) return NULL;
+    }
+    return store_ring;
+}
+
+/* A ring through which the statement could go, or NULL if it is no store that gains by one. */
+static StoreRing *design_ring(Kernel *kernel, Stmt *s) {
+    if (!(adds(s) || (tx_is_op(s, OP_COPY) && !s->value->args[COPY_DISPATCH])) ||
+        !tx_is_view_in(s->value->args[COPY_SRC], SPACE_FRAGMENT) || tx_dst_of(s)->rank != 2 ||
+        tx_scope_of(kernel, s).owner)
         return NULL;
     Builder b = tx_build_before(kernel, s);
-    Type type = s->value->args[COPY_SRC]->type;
-    int bytes = tx_dtype_bytes(type.dtype);
-    int width = tx_widest_swizzle((int64_t)type.shape.extent[1] * bytes);
+    Shape chunk = tx_view_shape(tx_src_of(s));
+    if (!tx_shape_equal(chunk, tx_view_shape(tx_dst_of(s)))) return NULL;
+    int bytes = tx_dtype_bytes(tx_src_of(s)->dtype);
+    int width = tx_widest_swizzle((int64_t)chunk.extent[1] * bytes);
     Layout layout;
     if (!width || !tx_view_fixed_layout(&b, tx_src_of(s), &layout) || is_coalesced(&layout, bytes))
         return NULL;
-    type.shape.extent[1] = width / bytes;
-    Buffer *slot =
-        tx_new_slot(&b, tx_format(b.job, "%s_chunk", tx_dst_of(s)->buffer->name), type, width);
-    View whole = tx_whole_view(&b, slot);
-    for (int c = 0; c < count_chunks(s, slot); c++) {
-        View src = chunk_of(&b, tx_src_of(s), slot, c), dst = chunk_of(&b, tx_dst_of(s), slot, c);
-        if (!tx_view_fixed_layout(&b, &src, &layout) ||
-            !tx_path_for(&b, tx_async_copy(&b, &dst, &whole, NULL, NULL, "tma"), 1))
-            return NULL;
+    chunk.extent[1] = width / bytes;
+    if (adds(s) && tx_layout_by_warp(&layout, kernel->warps)) {
+        Shape shared_out = chunk;
+        for (int d = 0; d < 2; d++)
+            if (extent_across_warps(&layout.dims[d]))
+                shared_out.extent[d] = extent_across_warps(&layout.dims[d]);
+        StoreRing *store_ring = try_ring(&b, s, shared_out, width, true);
+        if (store_ring) return store_ring;
     }
-    return slot;
+    return try_ring(&b, s, chunk, width, false);
 }
 
-static StoreRing *store_ring_for(Plan *plan, Buffer *slot) {
+static bool are_alike(const StoreRing *a, const StoreRing *b) {
+    if (!tx_same_slot(a->slot, b->slot)) return false;
+    return a->by_warp && b->by_warp ? tx_layout_equal(a->by_warp, b->by_warp)
+                                    : a->by_warp == b->by_warp;
+}
+
+static StoreRing *join_plan(Plan *plan, StoreRing *store_ring) {
     for (int i = 0; i < plan->store_rings.count; i++)
-        if (tx_same_slot(plan->store_rings.at[i]->slot, slot)) return plan->store_rings.at[i];
-    StoreRing *store_ring = NEW(plan->job, StoreRing);
-    store_ring->slot = slot;
+        if (are_alike(plan->store_rings.at[i], store_ring)) return plan->store_rings.at[i];
     VEC_PUSH(plan->job, &plan->store_rings, store_ring);
     return store_ring;
 }
@@ -80,61 +144,89 @@ static int chunks_before(const Plan *plan, Stmt *s, const StoreRing *store_ring)
     Builder b = tx_build_before(plan->kernel, s);
     if (plan->stores.count == 0) return 0;
     const Store *last = &plan->stores.at[plan->stores.count - 1];
-    if (last->store_ring != store_ring || last->stmt->parent != s->parent) return 0;
-    for (const Store *store = last;; store--) {
+    if (last->store_ring != store_ring || last->stmt->parent != s->parent ||
+        adds(last->stmt) != adds(s))
+        return 0;
+    for (const Store *store = last; !adds(s); store--) {
         if (tx_may_overlap(&b, tx_dst_of(store->stmt), tx_dst_of(s))) return 0;
         if (store->first_chunk == 0) break;
     }
     return last->first_chunk + count_chunks(last->stmt, store_ring->slot);
 }
 
-/* By buffer: the one slot that a tensor's every access can go through, or NULL. */
-static Buffer **choose_slots(Kernel *kernel) {
-    Buffer **slots = NEW_ARRAY(kernel->job, Buffer *, kernel->buffers.count);
-    bool *is_refused = NEW_ARRAY(kernel->job, bool, kernel->buffers.count);
+/* How a tensor is written, if all its accesses are stores, or all additions, through one ring. */
+typedef struct Route {
+    StoreRing *store_ring;
+    bool adds, is_refused;
+} Route;
+
+static Route *choose_routes(Kernel *kernel) {
+    Route *routes = NEW_ARRAY(kernel->job, Route, kernel->buffers.count);
     AccessList accesses = tx_block_accesses(kernel->job, &kernel->body);
     for (const Access *access = accesses.at; access != VEC_END(&accesses); access++) {
-        int id = access->view->buffer->id;
-        if (access->view->buffer->space != SPACE_GLOBAL || is_refused[id]) continue;
-        Buffer *slot = access->reads ? NULL : slot_for(kernel, access->stmt);
-        is_refused[id] = !slot || (slots[id] && !tx_same_slot(slots[id], slot));
-        if (is_refused[id] || !slots[id]) slots[id] = is_refused[id] ? NULL : slot;
+        Route *route = &routes[access->view->buffer->id];
+        if (access->view->buffer->space != SPACE_GLOBAL || route->is_refused) continue;
+        StoreRing *store_ring = access->writes ? design_ring(kernel, access->stmt) : NULL;
+        if (!route->store_ring) *route = (Route){store_ring, adds(access->stmt), false};
+        if (!store_ring || !are_alike(route->store_ring, store_ring) ||
+            route->adds != adds(access->stmt))
+            *route = (Route){.is_refused = true};
     }
-    return slots;
+    return routes;
 }
 
 void tx_plan_stores(Plan *plan) {
     Kernel *kernel = plan->kernel;
     /* copy_wait cannot tell cp.async's groups from these. */
     if (tx_is_filled_by(plan, FILL_CP_ASYNC) || tx_find_signal(plan->job, &kernel->body)) return;
-    Buffer **slots = choose_slots(kernel);
+    Route *routes = choose_routes(kernel);
     TX_EACH_STMT (s, &kernel->body) {
-        Buffer *slot = tx_is_op(s, OP_COPY) ? slots[tx_dst_of(s)->buffer->id] : NULL;
-        if (!slot) continue;
-        StoreRing *store_ring = store_ring_for(plan, slot);
+        if (!(tx_is_op(s, OP_COPY) || adds(s)) || !routes[tx_dst_of(s)->buffer->id].store_ring)
+            continue;
+        StoreRing *store_ring = join_plan(plan, routes[tx_dst_of(s)->buffer->id].store_ring);
         Store store = {s, store_ring, chunks_before(plan, s, store_ring)};
-        int chunks = store.first_chunk + count_chunks(s, slot);
+        int chunks = store.first_chunk + count_chunks(s, store_ring->slot);
         if (chunks > store_ring->wanted_slots) store_ring->wanted_slots = chunks;
         VEC_PUSH(plan->job, &plan->stores, store);
     }
 }
 
-static void emit_chunk(Builder *b, const Store *store, int chunk) {
+/* For the threads that send a slot, or a part of one, together. */
+static Builder build_as_senders(Builder *b, const StoreRing *store_ring) {
+    return store_ring->by_warp ? tx_build_inside(b->kernel, tx_each(b, "w", LEVEL_WARP)) : *b;
+}
+
+/* Whether a store that does not commute with this one may still be on its way. */
+static bool may_overtake(const Plan *plan, const Store *store) {
+    bool follows = tx_enclosing_loop(store->stmt) != NULL;
+    for (const Store *earlier = plan->stores.at; earlier != store; earlier++)
+        follows |= !adds(earlier->stmt);
+    return follows && !adds(store->stmt);
+}
+
+static void await_slot(const Plan *plan, Builder *at, const Store *store, int number) {
+    const StoreRing *store_ring = store->store_ring;
+    if (number > 0 && number < store_ring->slots) return;
+    Builder b = build_as_senders(at, store_ring);
+    Expr *until_written = number == 0 && may_overtake(plan, store) ? tx_bool(&b, true) : NULL;
+    TX_EMIT(&b, OP_COPY_WAIT, tx_i32(&b, number == 0 ? 0 : store_ring->slots - 1), until_written);
+    tx_emit_bare(&b, OP_SYNC);
+}
+
+static void emit_chunk(const Plan *plan, Builder *b, const Store *store, int chunk) {
     const StoreRing *store_ring = store->store_ring;
     int number = store->first_chunk + chunk;
-    if (number == 0) TX_EMIT(b, OP_COPY_WAIT, tx_i32(b, 0), tx_bool(b, true));
-    if (number >= store_ring->slots) TX_EMIT(b, OP_COPY_WAIT, tx_i32(b, store_ring->slots - 1));
-    if (number == 0 || number >= store_ring->slots) tx_emit_bare(b, OP_SYNC);
-
+    await_slot(plan, b, store, number);
     View whole = tx_whole_view(b, store_ring->slot);
     View slot = tx_view_in_stack(&whole, store_ring->buffer, tx_i32(b, number % store_ring->slots));
     View src = chunk_of(b, tx_src_of(store->stmt), store_ring->slot, chunk);
-    View dst = chunk_of(b, tx_dst_of(store->stmt), store_ring->slot, chunk);
     TX_EMIT(b, OP_COPY, tx_view_expr(b, &slot), tx_view_expr(b, &src));
     tx_emit_fence(b, "async");
-    tx_emit_bare(b, OP_SYNC);
-    tx_emit(b, tx_async_copy(b, &dst, &slot, NULL, NULL, "tma"));
-    tx_emit_bare(b, OP_COPY_COMMIT);
+    Builder senders = build_as_senders(b, store_ring);
+    Var *warp = store_ring->by_warp ? senders.block->owner->var : NULL;
+    tx_emit_bare(&senders, OP_SYNC);
+    tx_emit(&senders, transfer(&senders, store->stmt, store_ring, slot, chunk, warp));
+    tx_emit_bare(&senders, OP_COPY_COMMIT);
 }
 
 void tx_stage_stores(Plan *plan) {
@@ -150,7 +242,7 @@ void tx_stage_stores(Plan *plan) {
         if (!store->store_ring->buffer) continue;
         Builder b = tx_build_before(kernel, store->stmt);
         for (int c = 0; c < count_chunks(store->stmt, store->store_ring->slot); c++)
-            emit_chunk(&b, store, c);
+            emit_chunk(plan, &b, store, c);
         tx_remove(store->stmt);
         end = tx_build_at_end(kernel, &kernel->body, b.loc);
     }

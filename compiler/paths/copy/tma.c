@@ -1,6 +1,6 @@
 /* tma.c: copies between a tensor and shared memory by the tensor memory accelerator. One thread of
  * the scope issues an instruction for each box (tensor_map.h). A load reports its bytes to an
- * mbarrier, and a store joins the thread's current group. */
+ * mbarrier, and a store, which may add to the tensor, joins the thread's current group. */
 #include <string.h>
 
 #include "paths/copy/copy.h"
@@ -17,7 +17,7 @@ static const struct {
 } cache_policies[] = {{"evict_first", 0x12F0000000000000}, {"evict_last", 0x14F0000000000000}};
 
 typedef struct Issue {
-    bool is_store;
+    bool is_store, adds;
     const View *tensor, *shared;
     const View *barrier; /* of a load */
     Expr *multicast;     /* NULL unless there are other CTAs */
@@ -84,6 +84,19 @@ static const char *read_sync_operands(const Expr *op, const Issue *issue) {
     return NULL;
 }
 
+/* The map's type tells the engine how to add. */
+static const char *plan_addition(Job *job, BoxPlan *plan) {
+    DType dtype = plan->map.dtype;
+    if (dtype == DT_F64 || tx_dtype_bytes(dtype) < (tx_is_float(dtype) ? 2 : 4))
+        return tx_format(job, "it adds integers of 32 or 64 bits, f16, bf16 and f32, not %s",
+                         tx_dtype_name(dtype));
+    if (dtype == DT_I64) plan->map.dtype = DT_U64; /* which it has, and which gives the same bits */
+    if (!tx_is_value(plan->is_cut, false))
+        return "it cannot add a tile that a lower edge may cut; max(start, 0) shows that a slice "
+               "starts inside its tensor";
+    return NULL;
+}
+
 static const char *plan_issue(const Site *site, Issue *issue) {
     const Expr *op = site->op;
     if (op->op != OP_COPY && op->op != OP_COPY_ASYNC) return "it serves only copies";
@@ -91,6 +104,7 @@ static const char *plan_issue(const Site *site, Issue *issue) {
     bool is_store = dst->buffer->space == SPACE_GLOBAL;
     *issue = (Issue){
         .is_store = is_store, .tensor = is_store ? dst : src, .shared = is_store ? src : dst};
+    issue->adds = tx_is_reducing_copy(op);
     if (issue->tensor->buffer->space != SPACE_GLOBAL ||
         issue->shared->buffer->space != SPACE_SHARED)
         return "it copies only between a tensor and shared memory";
@@ -101,6 +115,7 @@ static const char *plan_issue(const Site *site, Issue *issue) {
 
     Builder b = tx_build_at_end(site->kernel, &site->kernel->body, site->loc);
     broken = tx_plan_boxes(&b, issue->tensor, issue->shared, is_store, &issue->plan);
+    if (!broken && issue->adds) return plan_addition(b.job, &issue->plan);
     if (!broken && issue->multicast && !tx_is_value(issue->plan.is_cut, false))
         return "it cannot multicast a tile that may start before an edge that only the device "
                "knows; max(start, 0) shows that a slice starts inside its tensor";
@@ -152,7 +167,10 @@ static void issue_box(Builder *b, const Issue *issue, Expr *const *coordinates) 
     args[count++] = tx_bool(b, issue->policy != 0);
     if (in_cluster) args[count++] = tx_i32(b, issue->signals_pair ? 2 : 0);
 
-    const char *kind = issue->is_store ? "s2g" : in_cluster ? "g2s" : "g2s.cta";
+    const char *kind = issue->adds       ? "reduce.add"
+                       : issue->is_store ? "s2g"
+                       : in_cluster      ? "g2s"
+                                         : "g2s.cta";
     const char *name = tx_format(b->job, "cp.async.bulk.tensor.%s.tile.%dd", kind, plan->map.rank);
     tx_void_intrinsic(b, name, count, args);
 }
