@@ -4,6 +4,7 @@
  * size, as in a chained scan, but for a later one only if the whole grid is resident. */
 #include "analysis/polls.h"
 #include "ir/affine.h"
+#include "ir/view.h"
 
 enum { MAX_DEPTH = 8 };
 
@@ -90,18 +91,41 @@ static Expr *at_most(Survey *survey, Expr *e, int depth) {
     return tx_affine_expr(b, &form);
 }
 
+/* Whether only a CTA that started before the reader can make this write to what it reads. */
+static bool is_by_earlier(Survey *survey, const View *write, const View *read) {
+    bool is_earlier = false;
+    for (int d = 0; d < read->buffer->shape.rank; d++) {
+        if (!rises(survey, write->start[d])) continue;
+        int along = tx_view_dim_along(read, d);
+        int64_t last = along < 0 ? 0 : read->extent[along]->facts.max - 1;
+        int64_t ahead = tx_distance(at_most(survey, read->start[d], 0), write->start[d]).max;
+        if (ahead > -last) return false;
+        is_earlier |= ahead < -last;
+    }
+    return is_earlier;
+}
+
 /* As in `while Flags[cta_id() - 1] == 0`, where each CTA sets Flags[cta_id()]. */
 static bool reads_earlier_flags(Survey *survey, const View *read) {
-    for (const Access *a = survey->accesses.at; a != VEC_END(&survey->accesses); a++) {
-        if (!a->writes || a->view->buffer != read->buffer || a->view == read) continue;
-        bool is_later = false;
-        for (int d = 0; d < read->buffer->shape.rank && read->rank == 0; d++)
-            is_later |=
-                rises(survey, a->view->start[d]) &&
-                tx_difference(at_most(survey, read->start[d], 0), a->view->start[d]).max < 0;
-        if (!is_later) return false;
-    }
+    for (const Access *a = survey->accesses.at; a != VEC_END(&survey->accesses); a++)
+        if (a->writes && a->view->buffer == read->buffer && a->view != read &&
+            !is_by_earlier(survey, a->view, read))
+            return false;
     return true;
+}
+
+/* Whether a write hands the turn to an earlier CTA than the one whose number is `own`. */
+static bool counts_down(const Survey *survey, const Buffer *turn, Expr *own) {
+    for (const Access *a = survey->accesses.at; a != VEC_END(&survey->accesses); a++) {
+        if (!a->writes || a->view->buffer != turn || a->view->rank > 0) continue;
+        bool stores = tx_is_op(a->stmt, OP_ASSIGN) || tx_is_op(a->stmt, OP_STORE_RELEASE);
+        if (!stores && !tx_is_op(a->stmt, OP_ATOMIC_ADD)) continue;
+        Expr *value = a->stmt->value->args[1];
+        if (value->type.dtype == own->type.dtype &&
+            (stores ? tx_distance(value, own) : value->facts).max < 0)
+            return true;
+    }
+    return false;
 }
 
 /* As in `while Turn[0] != cta_id()`. */
@@ -110,8 +134,10 @@ static bool takes_turns(Survey *survey, const Poll *poll) {
     for (int i = 0; i < test->count && test->count == 2; i++) {
         Expr *own = tx_resolved(test->args[i]);
         const Stmt *s = own->op == OP_VAR ? tx_definition(survey->u, own->var) : NULL;
-        if (own->op != OP_MUL && is_own_number(survey, own) && !(s && tx_contains(poll->loop, s)))
-            return true;
+        Affine turn = tx_affine(test->args[1 - i]);
+        if (own->op != OP_MUL && is_own_number(survey, own) && !(s && tx_contains(poll->loop, s)) &&
+            turn.count == 1 && turn.terms[0].factor > 0)
+            return !counts_down(survey, poll->read.view->buffer, own);
     }
     return false;
 }

@@ -148,6 +148,7 @@ CHAINS = {
     "turn": "while turn[0] != me: pass",
     "look back": "for j in range(me - 1, max(me - 3, -1), -1):\n    while flags[j] == 0: pass",
     "by choice": "j: i32 = me - 1\nwhile j >= max(me - 2, 0): j = where(flags[j] != 0, j - 1, j)",
+    "window": "while any(load(flags[me - 4 : me], fill=1) == 0): pass",
     "turn of a digit": "while turn[0] != me % N: pass",
     "author's word": "if me > 0:\n    while flags[(me + N - 1) % N] == 0: pass",
 }
@@ -190,6 +191,61 @@ def test_a_chain_along_each_row_runs_on_a_grid_of_any_size(device):
     y = np.ones((1500 if device.is_gpu else 40, 4), np.int32)
     device.run(device.compile(source).test, y)
     assert (y == [1, 2, 3, 4]).all()
+
+
+def test_a_look_back_by_tickets_runs_on_a_grid_of_any_size(device):
+    source = """
+    @kernel
+    def test(X: i32[N], Y: i32[N]):
+        launch(grid=N, warps=1)
+        status, tickets = workspace(i32[N], zeroed=True), workspace(i32[1], zeroed=True)
+        ticket = shared(i32[1])
+        with one(thread):
+            ticket[0] = atomic_add(tickets[0], 1)
+        i = ticket[0]
+        with one(thread):
+            status[i] = 1
+            total: i32 = X[i]
+            j: i32 = i - 1
+            while j >= 0:
+                seen = status[j]
+                if seen == 2:
+                    total += Y[j]
+                    break
+                if seen == 1:
+                    total += X[j]
+                    j -= 1
+            Y[i] = total
+            status[i] = 2
+    """
+    x = np.random.default_rng(0).integers(0, 9, 6000 if device.is_gpu else 160).astype(np.int32)
+    y = np.zeros_like(x)
+    device.run(device.compile(source).test, x, y)
+    np.testing.assert_array_equal(y, np.cumsum(x))
+
+
+@pytest.mark.parametrize(
+    "wait, signal",
+    [
+        ("n - 1 - f[0, 0] != x", "f[0, 0] += 1"),
+        ("x < n - 1 and f[0, 0] != x", "f[0, 0] = x - 1"),
+        ("x > 0 and y == 0 and f[y + 1, x - 1] == 0", "f[y, x] = 1"),
+    ],
+)
+def test_a_chain_that_runs_backwards_must_be_resident(device, wait, signal):
+    source = f"""
+    @kernel
+    def test(Y: i32[4], n: i32):
+        launch(grid=(n, 2), warps=1)
+        f = workspace(i32[2, n], zeroed=True)
+        x, y = cta_id(0), cta_id(1)
+        with one(thread):
+            while {wait}:
+                pass
+            {signal}
+    """
+    with pytest.raises(tirxc.ArgumentError, match="wait for each other"):
+        device.run(device.compile(source).test, np.zeros(4, np.int32), 100_000)
 
 
 def test_a_generation_is_no_turn(device):
