@@ -6,10 +6,10 @@
  * Neighbouring registers are computed together, as a vector wherever that is one instruction. */
 #include "ir/facts.h"
 #include "ir/tiles.h"
+#include "legalize/steps.h"
 #include "lower/tile/registers.h"
 #include "lower/tile/tile.h"
 #include "paths/common/inline_ptx.h"
-#include "paths/mma/mma.h"
 #include "support/numbers.h"
 
 enum {
@@ -342,13 +342,10 @@ static void assign_registers(Lowering *l, const View *view, Expr *value) {
 }
 
 /* TMEM is written from registers alone. */
-static void fill_tmem(Lowering *l, Expr *dst, Expr *value) {
+static void fill_tmem(Lowering *l, Stmt *s, Expr *dst, Expr *value) {
     Builder *b = &l->b;
-    Placement placement;
     Layout layout;
-    if (!tx_view_place(b, dst->view, &placement) ||
-        !tx_tmem_fragment_layout(&placement.layout, tx_dtype_bytes(dst->type.dtype),
-                                 l->scope.threads, &layout))
+    if (!tx_tmem_transfer_layout(l->kernel, s, &layout))
         tx_fail(b->job, b->loc,
                 "a scope of %d threads cannot write this part of `%s`: each warp reaches its own "
                 "32 lanes of TMEM, and all of a warp takes part",
@@ -363,7 +360,7 @@ static void fill_tmem(Lowering *l, Expr *dst, Expr *value) {
 void tx_lower_elementwise(Lowering *l, Stmt *s) {
     Expr *dst = s->value->args[0], *value = s->value->args[1];
     if (tx_is_view_in(dst, SPACE_TMEM)) {
-        fill_tmem(l, dst, value);
+        fill_tmem(l, s, dst, value);
         return;
     }
     assign_registers(l, dst->view, value);
