@@ -7,6 +7,7 @@ enum {
     MAX_SIZE = 120000,
     BRANCH_SIZE = 8,
     LOOP_SIZE = 40,
+    COUNTED_LOOP_SIZE = 100,   /* with a constant stop, so that it may be unrolled */
     BRANCHING_LOOP_SIZE = 200, /* a FOR, such as the one that loads the end of a row */
 };
 
@@ -16,7 +17,9 @@ static bool is_branch(const Stmt *s) {
 
 int tx_control_size(const Stmt *s) {
     if (!tx_is_loop(s)) return is_branch(s) ? BRANCH_SIZE : 0;
-    return s->kind == STMT_FOR && tx_find_under(s, is_branch) ? BRANCHING_LOOP_SIZE : LOOP_SIZE;
+    if (s->kind != STMT_FOR) return LOOP_SIZE;
+    if (tx_find_under(s, is_branch)) return BRANCHING_LOOP_SIZE;
+    return tx_is_constant(s->value, NULL) ? COUNTED_LOOP_SIZE : LOOP_SIZE;
 }
 
 void tx_check_code_size(Job *job, const Stmt *s, int size) {

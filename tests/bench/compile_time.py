@@ -8,7 +8,7 @@ A time is the median processor time, user and system, of a fresh tirxc and its c
 The last column is a hit within a running process, as a program that embeds libtirxc sees it.
 
 With --scaling, it prints `own` and `memory` for examples whose bodies are unrolled several times.
-With --limit, it times once each the slowest known kernels that the limit on emitted code admits.
+With --limit, it times once each kernels that are just within the limit on emitted code.
 """
 
 import os
@@ -111,7 +111,7 @@ def print_scaling(scratch: str) -> None:
 
 
 def print_limit(scratch: str) -> None:
-    print("| Statement | Unrolled | Own | Module | Refusing twice as many |")
+    print("| Statement | Unrolled | Own | Module | Refusal |")
     print("|---|---|---|---|---|")
     path = Path(scratch, "unrolled.tirx")
     to_module = [*compile_command(path, "sm_90a"), "--no-cache"]
