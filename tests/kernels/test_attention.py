@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import DTYPES, EXAMPLES, ROOT, assert_close, f64, poisoned, randn
+from harness import DTYPES, EXAMPLES, assert_close, f64, poisoned, randn
 
 KERNELS = {
     "attention.tirx": ("sm_90a", "sm_100a"),
@@ -139,9 +139,7 @@ def edited(*changes):
     return source
 
 
-BIAS_RECIPE = next(
-    line for line in (ROOT / "docs/attention.md").read_text().splitlines() if "Bias[head]" in line
-)
+BIAS_RECIPE = "scores, scale = products * HD**-0.5 + f32(Bias[head].tile(BM, BN)[i, j]), LOG2_E"
 SCALED_BIAS = "scores = products + f32(Bias[head].tile(BM, BN)[i, j]) * HD**0.5"
 
 
