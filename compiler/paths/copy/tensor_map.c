@@ -8,7 +8,10 @@
  *   - the map ends there, if the host knows the edge;
  *   - a condition drops the whole tile, if the edge can only fall between tiles;
  *   - a high edge known only on the device slides the map's end there (see add_sliding_dims);
- *   - a low edge is left to the issuing thread (BoxPlan.is_cut). */
+ *   - a low edge is left to the issuing thread (BoxPlan.is_cut).
+ *
+ * Where that would take more dimensions than a map has, all that only move the tile are folded into
+ * one offset in bytes, which two dimensions carry (see add_offset_dims). */
 #include "paths/copy/tensor_map.h"
 
 #include "ir/affine.h"
@@ -27,6 +30,7 @@ typedef struct Planner {
     int element_bytes;
     BoxPlan *plan;
     int order[TX_MAX_RANK], ordered; /* the tensor's dimensions that the box spans, fastest first */
+    Expr *folded_bytes;              /* i64, computed on the device; NULL unless the map folds */
 } Planner;
 
 /* Boxes */
@@ -179,6 +183,37 @@ static void add_map_dim(Planner *p, Expr *size, Expr *stride_bytes, Expr *corner
     plan->view_dim[at] = view_dim;
 }
 
+/* Moves the tile by so many steps along the tensor's dimension. */
+static void fold(Planner *p, int along, Expr *steps) {
+    Builder *b = p->b;
+    Expr *stride = tx_view_buffer_stride(b, p->tensor, along);
+    Expr *elements = tx_mul(b, tx_convert(b, DT_I64, steps), stride);
+    p->folded_bytes = tx_add(b, p->folded_bytes, tx_op_k(b, OP_MUL, elements, p->element_bytes));
+}
+
+static void fold_indexed_dim(Planner *p, int along) {
+    Expr *index = p->tensor->start[along];
+    for (Side side = SIDE_LOW; side <= SIDE_HIGH; side++) {
+        ExprList edges = tx_edges(p->b, p->tensor, along, side);
+        for (int i = 0; i < edges.count; i++)
+            require(p, side == SIDE_LOW ? OP_GE : OP_LT, index, edges.at[i]);
+    }
+    fold(p, along, index);
+}
+
+/* Every stride is a multiple of 16 bytes, and addresses wrap at 2^64. So any offset is its bits 4
+ * to 33 times a stride of 2^4, plus its bits 34 to 63 times a stride of 2^34. */
+static void add_offset_dims(Planner *p) {
+    enum { LOWEST_BIT = 4, BITS = 30 };
+    Builder *b = p->b;
+    Expr *offset = tx_convert(b, DT_U64, p->folded_bytes);
+    for (int bit = LOWEST_BIT; bit < 64; bit += BITS) {
+        Expr *part = tx_op_k(b, OP_AND, tx_op_k(b, OP_SHR, offset, bit), (1 << BITS) - 1);
+        add_map_dim(p, tx_int(b, DT_I64, 1 << BITS), tx_int(b, DT_I64, INT64_C(1) << bit),
+                    tx_convert(b, DT_I32, part), -1);
+    }
+}
+
 /* A map's size is fixed at launch, but addresses wrap at 2^64. If n of the tile's rows are inside
  * the tensor, the tile starts n rows before the end of a dimension of 2^30 + 1 rows, where TMA
  * clips it. A second dimension moves that end to the tensor's row start + n - 1, and a third goes
@@ -196,6 +231,10 @@ static void add_sliding_dims(Planner *p, int along, Expr *limit, Expr *edge, Exp
 
     add_map_dim(p, size, stride_bytes, tx_sub(b, tx_i32(b, rows + 1), inside),
                 tx_view_dim_along(p->tensor, along));
+    if (p->folded_bytes) {
+        fold(p, along, tx_op_k(b, OP_SUB, last, rows));
+        return;
+    }
     add_map_dim(p, tx_op_k(b, OP_MAXIMUM, tx_convert(b, DT_I64, limit), 0), stride_bytes, last, -1);
     add_map_dim(p, size, tx_sub(b, tx_int(b, DT_I64, wrap_bytes), stride_bytes), tx_i32(b, rows),
                 -1);
@@ -209,6 +248,10 @@ static bool wraps_to_before(const Planner *p, int along) {
 
 static const char *add_tensor_dim(Planner *p, int along) {
     Builder *b = p->b;
+    if (p->folded_bytes && tx_view_dim_along(p->tensor, along) < 0) {
+        fold_indexed_dim(p, along);
+        return NULL;
+    }
     Expr *stride = tx_launch_form(b, tx_view_buffer_stride(b, p->tensor, along));
     Expr *stride_bytes = tx_op_k(b, OP_MUL, stride, p->element_bytes);
     Expr *limit, *sliding;
@@ -244,6 +287,13 @@ static bool is_ordered(const Planner *p, int along) {
     return false;
 }
 
+static const char *add_tensor_dims(Planner *p) {
+    const char *broken = NULL;
+    for (int i = 0; i < p->ordered && !broken; i++) broken = add_tensor_dim(p, p->order[i]);
+    if (p->folded_bytes) add_offset_dims(p);
+    return broken;
+}
+
 const char *tx_plan_boxes(Builder *b, const View *tensor, const View *shared, bool is_store,
                           BoxPlan *plan) {
     Buffer *buffer = tensor->buffer;
@@ -270,9 +320,16 @@ const char *tx_plan_boxes(Builder *b, const View *tensor, const View *shared, bo
 
     for (int along = buffer->shape.rank - 1; along >= 0; along--)
         if (!is_ordered(&p, along)) p.order[p.ordered++] = along;
-    for (int i = 0; i < p.ordered && !broken; i++) broken = add_tensor_dim(&p, p.order[i]);
+    BoxPlan boxes = *plan;
+    broken = add_tensor_dims(&p);
+    if (!broken && plan->map.rank > TX_MAX_MAP_RANK) {
+        *plan = boxes;
+        p.folded_bytes = tx_int(b, DT_I64, 0);
+        broken = add_tensor_dims(&p);
+    }
     if (!broken && plan->map.rank > TX_MAX_MAP_RANK)
-        return "it serves at most 5 dimensions; one whose end only the device knows counts as 3";
+        return "it serves a tile of more than 3 dimensions only in a tensor of at most 5, where "
+               "one whose end only the device knows counts as 3";
     return broken;
 }
 
