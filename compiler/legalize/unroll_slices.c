@@ -3,8 +3,8 @@
  *
  *   before: for c in range(2): copy(D[c], t[:, 64 * c : 64 * c + 64])
  *   after:  copy(D[0], t[:, 0:64]); copy(D[1], t[:, 64:128]) */
+#include "ir/unroll.h"
 #include "legalize/steps.h"
-#include "support/numbers.h"
 
 enum { MAX_UNROLLED_STATEMENTS = 256 };
 
@@ -33,46 +33,17 @@ static bool picks_registers(Job *job, Stmt *loop) {
     return search.is_found;
 }
 
-/* The number of iterations, or 0 if the loop is to stay. */
-static int64_t unrolled_count(Job *job, Stmt *loop) {
-    int64_t start, stop, step, statements = 0;
-    if (loop->kind != STMT_FOR || loop->stages > 0 || loop->var->type.dtype != DT_I32 ||
-        !tx_is_constant(loop->start, &start) || !tx_is_constant(loop->value, &stop) ||
-        !tx_is_constant(loop->step, &step))
-        return 0;
-    TX_EACH_STMT (s, &loop->body) {
-        if (tx_is_jump(s) && tx_enclosing_loop(s) == loop) return 0;
-        statements += s->kind != STMT_LET && s->kind != STMT_DECLARE;
-    }
-    int64_t count = tx_ceil_div64(stop - start, step);
-    return count * statements <= MAX_UNROLLED_STATEMENTS && picks_registers(job, loop) ? count : 0;
-}
-
-static Expr *fold_name(void *context, Builder *b, Expr *e) {
-    (void)context, (void)b;
-    bool is_known = e->op == OP_VAR && tx_is_constant(e->var->value, NULL);
-    return is_known ? e->var->value : e;
-}
-
-static void emit_iteration(Builder *b, const Stmt *loop, int64_t index) {
-    Builder draft = tx_build_if(b, tx_bool(b, false));
-    Substitution map = {0};
-    tx_map_var(b->job, &map, loop->var, tx_i32(b, index));
-    tx_clone_block(&draft, &loop->body, &map);
-    TX_EACH_STMT (s, draft.block) tx_rewrite_stmt(b->kernel, s, fold_name, NULL);
-    tx_move_all(b, draft.block);
+static bool is_short(Stmt *loop) {
+    int64_t trips = tx_unrollable_trips(loop), statements = 0;
+    if (trips == 0) return false;
+    TX_EACH_STMT (s, &loop->body) statements += s->kind != STMT_LET && s->kind != STMT_DECLARE;
+    return trips * statements <= MAX_UNROLLED_STATEMENTS;
 }
 
 /* Inner loops go first, so that the limit counts what they have become. */
 void tx_unroll_slices(Kernel *kernel) {
     StmtList stmts = tx_list_stmts(kernel->job, &kernel->body);
-    for (int i = stmts.count - 1; i >= 0; i--) {
-        Stmt *loop = stmts.at[i];
-        int64_t count = unrolled_count(kernel->job, loop);
-        if (count <= 0) continue;
-        Builder b = tx_build_before(kernel, loop);
-        for (int64_t k = 0; k < count; k++)
-            emit_iteration(&b, loop, loop->start->integer + k * loop->step->integer);
-        tx_remove(loop);
-    }
+    for (int i = stmts.count - 1; i >= 0; i--)
+        if (is_short(stmts.at[i]) && picks_registers(kernel->job, stmts.at[i]))
+            tx_unroll(kernel, stmts.at[i]);
 }
