@@ -35,7 +35,10 @@ PARTS = {
     "gemm": Part("gemm", ["--tune"], 50),
     "gemm_others": Part("gemm", ["--tune", "--others", *ANY_SHAPE_GEMMS], 50),
     "gemm_fp8": Part("gemm_fp8", ["--tune"], 35),
+    "gemm_block_fp8": Part("gemm_block_fp8", ["--tune"], 15),
     "attention": Part("attention", ["--tune"], 55),
+    "attention_backward": Part("attention_backward", ["--tune"], 30),
+    "decode": Part("decode", ["--tune"], 25),
     "memory": Part("memory", ["--tune", *(f"--length={n}" for n in (1024, 5120, 32768))], 25),
 }
 
