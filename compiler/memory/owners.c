@@ -24,7 +24,7 @@ struct Owner {
     const View *view;
     Sum index[TX_MAX_RANK];
     Sum least[TX_MAX_RANK], most[TX_MAX_RANK]; /* with the loops' counters at their bounds */
-    VEC(Sum) wholes; /* what the indices are the digits of, as `i` is in Y[i // N, i % N] */
+    VEC(Sum) told; /* what else the indices tell, as Y[i // N, i % N] tells `i` */
     /* From the conditions around the access: what is 0, and the range of thread_id(). */
     VEC(Sum) zeros;
     Facts threads;
@@ -300,9 +300,55 @@ static void join_digits(Reader *r, Owner *owner) {
             if (may_change) continue;
             Sum whole = {0};
             add_expr(r, &whole, x.whole, 1);
-            VEC_PUSH(r->h->b.job, &owner->wholes, whole);
+            VEC_PUSH(r->h->b.job, &owner->told, whole);
             digits[count++] = digit_of(r, unnamed(r, x.whole));
         }
+    }
+}
+
+static Expr *plain(Reader *r, Expr *e) {
+    e = unnamed(r, e);
+    bool widens =
+        e->op == OP_CONVERT && e->type.dtype == DT_I64 && e->args[0]->type.dtype == DT_I32;
+    return widens ? plain(r, e->args[0]) : e;
+}
+
+static bool is_same(Reader *r, Expr *x, Expr *y) {
+    return tx_expr_equal(plain(r, x), plain(r, y));
+}
+
+/* Whether a loop or a branch around the statement keeps `column` below `width`. */
+static bool is_within(Reader *r, const Stmt *s, Expr *column, Expr *width) {
+    bool may_change = false;
+    tx_visit(column, find_mutable, &may_change);
+    if (may_change || column->facts.min < 0) return false;
+    for (; s != r->top; s = tx_parent(s)) {
+        const Stmt *outer = tx_parent(s);
+        if (outer->kind == STMT_FOR && column->op == OP_VAR && column->var == outer->var)
+            return outer->step->facts.min > 0 && is_same(r, outer->value, width);
+        const Expr *test = outer->kind == STMT_IF ? outer->value : NULL;
+        if (test && s->parent == &outer->body && test->op == OP_LT &&
+            is_same(r, test->args[0], column) && is_same(r, test->args[1], width))
+            return true;
+    }
+    return false;
+}
+
+/* A flat index, row * width + column, tells both the row and the column. */
+static void split_flat_index(Reader *r, Owner *owner, const Stmt *s) {
+    const View *view = owner->view;
+    int last = view->buffer->shape.rank - 1;
+    Expr *index = plain(r, view->start[last]);
+    for (int i = 0; i < 4 && index->op == OP_ADD && view->rank == 0; i++) {
+        Expr *product = plain(r, index->args[i / 2]), *column = plain(r, index->args[1 - i / 2]);
+        if (product->op != OP_MUL) continue;
+        Expr *row = product->args[i % 2], *width = product->args[1 - i % 2];
+        if (!is_fixed(r, width) || !is_within(r, s, column, width)) continue;
+        Sum parts[2] = {0};
+        add_expr(r, &parts[0], row, 1);
+        add_expr(r, &parts[1], column, 1);
+        for (int p = 0; p < 2; p++) VEC_PUSH(r->h->b.job, &owner->told, parts[p]);
+        return;
     }
 }
 
@@ -320,6 +366,7 @@ const Owner *tx_owner_of(Hazards *h, const Stmt *top, const Touch *touch) {
             if (last > 0) VEC_PUSH(h->b.job, &sums[i]->varying, (Facts){0, last, 1});
         }
     }
+    if (view) split_flat_index(&(Reader){.h = h, .top = top}, owner, touch->stmt);
     if (view) join_digits(&(Reader){.h = h, .top = top}, owner);
     for (const Stmt *s = touch->stmt; s != top; s = tx_parent(s)) {
         const Stmt *outer = tx_parent(s);
@@ -397,8 +444,8 @@ static bool agree_on(const Hazards *h, const Owner *x, const Owner *y, Number nu
         for (int d = 0; d < x->view->buffer->shape.rank; d++)
             if (pins(h, &x->index[d], &y->index[d], number)) return true;
     if (x->view && y->view && tx_view_equal(x->view, y->view))
-        for (int i = 0; i < x->wholes.count; i++)
-            if (pins(h, &x->wholes.at[i], &x->wholes.at[i], number)) return true;
+        for (int i = 0; i < x->told.count && x->told.count == y->told.count; i++)
+            if (pins(h, &x->told.at[i], &y->told.at[i], number)) return true;
     for (int i = 0; i < x->zeros.count; i++)
         for (int j = 0; j < y->zeros.count; j++)
             if (pins(h, &x->zeros.at[i], &y->zeros.at[j], number)) return true;

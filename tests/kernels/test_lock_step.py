@@ -307,3 +307,14 @@ def test_threads_that_contend_for_a_lock_run_side_by_side(device, lock):
 def test_a_lock_that_the_whole_scope_waits_for_is_refused(device, lock):
     with pytest.raises(tirxc.CompileError, match="a lock that only one can hold"):
         check(device, locked(lock, "n > 0"), THREADS)
+
+
+def test_flat_rows_that_overlap_by_one(device):
+    body = """
+        if t < 42:
+            for j in range(n + 1):
+                s[t * n + j] += 1000
+    """
+    want = THREADS.copy()
+    np.add.at(want, 3 * np.arange(42)[:, None] + np.arange(4), 1000)
+    check(device, body, want, n=3)
