@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { MAX_WORK = 1 << 17 };
+
 /* What a value depends on within one loop. A *node* is a variable or an on-chip buffer. */
 typedef struct Sources {
     VEC(int) nodes;
@@ -16,10 +18,26 @@ typedef enum Follow {
     FOLLOW_CONTROL, /* data, and the branches and loops that it is written under */
 } Follow;
 
+/* How strictly to judge whether a loop moves on. */
+typedef struct Rule {
+    Follow follow;
+    const Buffer *flags; /* if set, an update that memory can hold still is no step */
+    bool trusts_leaps;   /* though it takes in the flags, as `x = Next[x]` does */
+} Rule;
+
+/* The steps of a node in a loop, once found. */
+typedef struct Steps {
+    const Stmt *loop;
+    Rule rule;
+    StmtList stmts;
+    struct Steps *next;
+} Steps;
+
 typedef struct Finder {
     Kernel *kernel;
     const Uniformity *u;
     StmtList *writers; /* by node */
+    Steps **steps;     /* likewise */
     AccessList writes; /* all in the kernel */
     int *node_marks, *stmt_marks, mark;
     PollList polls;
@@ -162,13 +180,6 @@ static bool always_runs(const Stmt *loop, StmtList stmts) {
     return miss_of(&loop->body, stmts) == MISS_NOTHING;
 }
 
-/* How strictly to judge whether a loop moves on. */
-typedef struct Rule {
-    Follow follow;
-    const Buffer *flags; /* if set, an update that memory can hold still is no step */
-    bool trusts_leaps;   /* though it takes in the flags, as `x = Next[x]` does */
-} Rule;
-
 static Expr *new_value(const Stmt *s) {
     if (s->kind == STMT_SET) return s->value;
     return tx_is_op(s, OP_ASSIGN) || tx_is_op(s, OP_COPY) ? s->value->args[1] : NULL;
@@ -246,16 +257,19 @@ static bool comes_round(Finder *f, Stmt *update, int node) {
 static bool is_step(Finder *f, Stmt *update, int node, Rule rule) {
     if (rule.follow == FOLLOW_PROGRESS && comes_round(f, update, node)) return false;
     if (!rule.flags || is_one_of_pair(f, update)) return true;
-    Sources sources = sources_of(f, update, new_value(update), FOLLOW_DATA);
+    Sources sources;
+    begin(f, &sources, FOLLOW_DATA);
+    f->node_marks[node] = f->mark; /* what its other updates take in is no matter */
+    add_expr(f, update, new_value(update));
+    finish(f);
     if (sources.reads.count > 0 && may_stand_still(f, update)) return false;
     return rule.trusts_leaps || tx_is_float(rule.flags->dtype) ||
            !has_read_of(&sources, rule.flags);
 }
 
-/* Appends the updates by which the node's value in one trip follows from that in the trip before.
- */
-static void add_steps(Finder *f, int node, Rule rule, StmtList *steps) {
-    int before = steps->count;
+/* The updates by which the node's value in one trip follows from that in the trip before. */
+static StmtList find_steps(Finder *f, int node, Rule rule) {
+    StmtList steps = {0};
     StmtList writers = f->writers[node];
     for (int i = 0; i < writers.count; i++) {
         Stmt *s = writers.at[i];
@@ -263,13 +277,28 @@ static void add_steps(Finder *f, int node, Rule rule, StmtList *steps) {
         bool is_reset = rule.follow == FOLLOW_PROGRESS && s->kind == STMT_SET &&
                         !tx_is_float(s->var->type.dtype);
         if (new_value(s) && depends_on(f, s, new_value(s), node, rule.follow)) {
-            if (is_step(f, s, node, rule)) VEC_PUSH(f->kernel->job, steps, s);
+            if (is_step(f, s, node, rule)) VEC_PUSH(f->kernel->job, &steps, s);
         } else if (s->kind == STMT_LET || s->kind == STMT_DECLARE || s->parent == &f->loop->body ||
                    (is_reset && s->value->is_stable)) {
-            steps->count = before; /* it starts afresh */
-            return;
+            return (StmtList){0}; /* it starts afresh */
         }
     }
+    return steps;
+}
+
+static void add_steps(Finder *f, int node, Rule rule, StmtList *steps) {
+    const Steps *known = f->steps[node];
+    while (known &&
+           (known->loop != f->loop || known->rule.follow != rule.follow ||
+            known->rule.flags != rule.flags || known->rule.trusts_leaps != rule.trusts_leaps))
+        known = known->loop == f->loop ? known->next : NULL;
+    if (!known) {
+        Steps *found = NEW(f->kernel->job, Steps);
+        *found = (Steps){f->loop, rule, find_steps(f, node, rule), f->steps[node]};
+        known = f->steps[node] = found;
+    }
+    for (int i = 0; i < known->stmts.count; i++)
+        VEC_PUSH(f->kernel->job, steps, known->stmts.at[i]);
 }
 
 static bool changes_memory(const Stmt *s) {
@@ -546,6 +575,19 @@ static void examine_stmt(Finder *f, Stmt *s) {
     for (int i = 0; i < tests.found.count; i++) examine_test(f, s, tests.found.at[i]);
 }
 
+/* Judging each read by each test takes cubic time. This judges it by its address alone. */
+static void examine_reads(Finder *f, AccessList reads) {
+    Builder b = tx_build_before(f->kernel, f->loop);
+    for (const Access *read = reads.at; read != VEC_END(&reads); read++) {
+        if (!others_may_write(f, read->view)) continue;
+        bool moves_on =
+            address_advances(f, read, (Rule){FOLLOW_PROGRESS, read->view->buffer, true});
+        Poll poll = {f->loop, *read, tx_bool(&b, true), .is_doubtful = may_move_on(f, read)};
+        if (!moves_on) VEC_PUSH(b.job, &f->polls, poll);
+    }
+    f->makes_progress = true; /* for all that is known */
+}
+
 static bool has_break(const Stmt *loop) {
     TX_EACH_STMT (s, &loop->body)
         if (s->kind == STMT_BREAK && tx_enclosing_loop(s) == loop) return true;
@@ -576,6 +618,10 @@ static void examine_loop(Finder *f, Stmt *loop) {
 
     int first = f->polls.count;
     f->makes_progress = loop->kind == STMT_FOR;
+    if ((int64_t)exits.stmts.count * exits.stmts.count * exits.reads.count > MAX_WORK) {
+        examine_reads(f, exits.reads);
+        return;
+    }
     if (loop->kind == STMT_WHILE) examine_stmt(f, loop);
     for (int i = 0; i < exits.stmts.count; i++) examine_stmt(f, exits.stmts.at[i]);
     if (f->polls.count == first && !f->makes_progress) refuse_if_stuck(f, &exits);
@@ -599,6 +645,7 @@ PollList tx_find_polls(Kernel *kernel, const Uniformity *u) {
     Job *job = kernel->job;
     int nodes = kernel->var_count + kernel->buffers.count;
     Finder f = {.kernel = kernel, .u = u, .writers = NEW_ARRAY(job, StmtList, nodes)};
+    f.steps = NEW_ARRAY(job, Steps *, nodes);
     f.node_marks = NEW_ARRAY(job, int, nodes);
     f.stmt_marks = NEW_ARRAY(job, int, kernel->statement_count);
     AccessList accesses = {0};

@@ -19,6 +19,8 @@ WAITS = {
     "continue": "while True:\n    if flags[0] < n: continue\n    break",
     "inner loop": "c: i32 = 0\nwhile c < n:\n    c = 0\n    for i in range(n): c += flags[1 + i]",
     "unrolled": "c: i32 = 0\nwhile c < n:\n    c = 0\n    for i in unroll(4): c += flags[1 + i]",
+    "long": "c: i32 = 0\nwhile c < 50 * n:\n    c = 0\n"
+    "    for i in unroll(200): c += flags[1 + i % 4]",
     "largest": "c: i32 = 0\nwhile c < n: c = max(c, flags[0])",
     "one by one": "c: i32 = 0\nwhile c < n:\n    if flags[1 + c] == 1: c += 1",
     "by choice": "c: i32 = 0\nwhile c < n: c = where(flags[1 + c] == 1, c + 1, c)",
@@ -294,6 +296,23 @@ def test(Needs: i32[N], X: f32[N, 128], Y: f32[N, 128]):
 """
     ptx = tirxc.emit(source, "ptx", arch="sm_90a")
     assert re.findall(r"ld\.acquire\.\w+", ptx) == ["ld.acquire.gpu"] and "ld.global.nc" in ptx
+
+
+def test_a_long_search_compiles():
+    source = """
+@kernel
+def test(X: i32[N], Y: i32[128]):
+    launch(warps=4)
+    k: i32 = thread_id()
+    while k < N:
+        for u in unroll(200):
+            if X[k + u] < u:
+                k += X[k] & 3
+        k += 1
+    Y[thread_id()] = k
+"""
+    ptx = tirxc.emit(source, "ptx", arch="sm_90a")
+    assert "ld.global.nc" in ptx and "acquire" not in ptx
 
 
 def test_a_solver_does_not_poll_its_tolerance():
