@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/access.h"
+#include "analysis/pressure.h"
 #include "infer/infer.h"
 #include "ir/tidy.h"
 #include "ir/verify.h"
@@ -17,6 +18,11 @@ typedef struct Pass {
     void (*run)(Kernel *kernel);
 } Pass;
 
+static void infer_layouts(Kernel *kernel) {
+    tx_infer_layouts(kernel);
+    tx_warn_of_slow_gemms(kernel);
+}
+
 /* Scheduling makes roles and buffers of its own, which need what the author's have had. */
 static void settle(Kernel *kernel) {
     tx_place_roles(kernel);
@@ -28,6 +34,7 @@ static void settle(Kernel *kernel) {
 static void finish_source(Kernel *kernel) {
     tx_tidy(kernel);
     tx_check_atomics(kernel); /* only now is it known which results are used */
+    tx_note_pressure(kernel);
 }
 
 static const Pass passes[] = {
@@ -38,7 +45,7 @@ static const Pass passes[] = {
     {"stage", tx_stage_operands},
     {"order-flags", tx_order_flags},
     {"check-scopes", tx_check_scopes}, /* after staging, which narrows per-thread tile ops */
-    {"infer-layouts", tx_infer_layouts},
+    {"infer-layouts", infer_layouts},
     {"schedule", tx_schedule},
     {"settle", settle},
     {TX_LAST_SOURCE_PASS, finish_source},

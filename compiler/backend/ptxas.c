@@ -1,9 +1,11 @@
 /* ptxas.c: finds ptxas, and runs it on files in a private temporary folder. */
 #include "backend/ptxas.h"
 
+#include "support/numbers.h"
 #include "support/text.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -140,13 +142,41 @@ static bool make_room(Entry *entry, Usage usage) {
     return ctas > 1;
 }
 
+static int budget_of(const Kernel *kernel, const Role *role) {
+    enum { MOST_REGISTERS = 255 };
+    int even = TX_REGISTER_FILE / (kernel->warps * TX_WARP_THREADS);
+    even = (int)tx_min64(even / TX_REGISTER_STEP * TX_REGISTER_STEP, MOST_REGISTERS);
+    return role->registers ? role->registers : even;
+}
+
+/* ptxas does not say where it spills. What a role needs besides its tiles grows with them. */
+static const char *spill_advice(Job *job, const Kernel *kernel) {
+    const Role *tightest = NULL;
+    int least = INT_MAX;
+    for (const Role *role = kernel->roles.at; role != VEC_END(&kernel->roles); role++) {
+        int spare = budget_of(kernel, role) - role->tile_registers * 3 / 2;
+        if (spare <= least) tightest = role, least = spare;
+    }
+    if (!tightest) return "smaller tiles or more warps would hold less in each thread";
+    const char *who = tx_format(job, "the `%s` role has the least to spare: it has %d registers",
+                                tightest->name, budget_of(kernel, tightest));
+    if (!tightest->largest_tile)
+        return tx_format(job,
+                         "%s, for scalars and addresses; give it more with `regs` in an explicit "
+                         "kernel, or unroll less",
+                         who);
+    return tx_format(job,
+                     "%s, and its tiles take %d at once, `%s` the most; smaller tiles or more "
+                     "warps would hold less in each thread",
+                     who, tightest->tile_registers, tightest->largest_tile->name);
+}
+
 static void check_usage(Job *job, const Kernel *kernel, Usage usage) {
     if (usage.spill_store_bytes > 0)
         tx_warning(job, kernel->loc,
-                   "`%s` spills registers on %s: %d bytes stored and %d loaded a thread; smaller "
-                   "tiles or more warps would hold less in each thread",
+                   "`%s` spills registers on %s: %d bytes stored and %d loaded a thread; %s",
                    kernel->name, kernel->target->name, usage.spill_store_bytes,
-                   usage.spill_load_bytes);
+                   usage.spill_load_bytes, spill_advice(job, kernel));
     /* Roles share the registers that the CTA starts with: with fewer, one would wait for ever. */
     if (usage.registers > 0 && usage.registers < kernel->entry_registers)
         tx_fail(job, kernel->loc,

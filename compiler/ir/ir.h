@@ -221,6 +221,9 @@ typedef struct Role {
     int warps;
     int registers;  /* 0 if not given */
     int first_warp; /* set by tx_place_roles */
+    /* Set by tx_note_pressure: the most registers that its tiles take, and the largest of those. */
+    int tile_registers;
+    const Buffer *largest_tile;
 } Role;
 
 struct Stmt {

@@ -20,21 +20,32 @@ bool tx_is_constant_tensor(const Kernel *kernel, const Buffer *buffer) {
     return true;
 }
 
+/* Before it has a layout: a matrix of 64 rows leaves half of the lanes unused. */
+static int64_t usual_tmem_columns(Shape shape, int64_t element_bytes) {
+    int64_t rows = shape.extent[shape.rank < 2 ? 0 : shape.rank - 2];
+    int64_t lanes = rows % TX_TMEM_LANES == 0 ? TX_TMEM_LANES : TX_TMEM_LANES / 2;
+    return tx_ceil_div64(tx_shape_size(shape) * element_bytes, lanes * TX_TMEM_CELL_BYTES);
+}
+
 int64_t tx_storage_size(const Buffer *buffer) {
     int64_t bytes = tx_dtype_bytes(buffer->dtype);
     const Layout *layout = buffer->layout;
     if (buffer->space == SPACE_NAMED_BARRIER) return buffer->shape.extent[0];
+    if (!layout && buffer->space == SPACE_TMEM) return usual_tmem_columns(buffer->shape, bytes);
     if (!layout) return tx_shape_size(buffer->shape) * bytes;
     if (buffer->space == SPACE_TMEM)
         return tx_ceil_div64(tx_layout_span(layout, AXIS_TCOL) * bytes, TX_TMEM_CELL_BYTES);
     return tx_layout_span(layout, AXIS_M) * bytes;
 }
 
+static int tmem_alignment(int64_t columns) {
+    return (int)tx_max64(4, tx_min64(32, tx_next_pow2(columns)));
+}
+
 int tx_storage_alignment(const Buffer *buffer) {
     if (buffer->space == SPACE_NAMED_BARRIER) return 1;
     if (buffer->space == SPACE_MBARRIER) return tx_dtype_bytes(buffer->dtype);
-    if (buffer->space == SPACE_TMEM)
-        return (int)tx_max64(4, tx_min64(32, tx_next_pow2(tx_storage_size(buffer))));
+    if (buffer->space == SPACE_TMEM) return tmem_alignment(tx_storage_size(buffer));
     if (!buffer->layout) return 16;
     /* The hardware swizzles absolute addresses, so the pattern must start with the buffer. */
     Swizzle swizzle = buffer->layout->swizzle;
@@ -46,6 +57,15 @@ int tx_storage_alignment(const Buffer *buffer) {
 
 int64_t tx_slot_size(const Buffer *buffer) {
     return tx_round_up64(tx_storage_size(buffer), tx_storage_alignment(buffer));
+}
+
+int64_t tx_stack_size(const Buffer *buffer, int count) {
+    return count > 0 ? (count - 1) * tx_slot_size(buffer) + tx_storage_size(buffer) : 0;
+}
+
+int tx_stack_alignment(const Buffer *buffer, int count) {
+    return buffer->space == SPACE_TMEM && count > 1 ? tmem_alignment(tx_stack_size(buffer, count))
+                                                    : tx_storage_alignment(buffer);
 }
 
 bool tx_stacked_layout(const Buffer *buffer, int count, Layout *layout) {

@@ -13,6 +13,9 @@ int64_t tx_storage_size(const Buffer *buffer);
 int tx_storage_alignment(const Buffer *buffer);
 /* The distance between copies of the buffer that lie side by side. */
 int64_t tx_slot_size(const Buffer *buffer);
+/* The size and the alignment of `count` such copies, as one buffer. */
+int64_t tx_stack_size(const Buffer *buffer, int count);
+int tx_stack_alignment(const Buffer *buffer, int count);
 /* The layout of `count` such copies, in a new first dimension. Fails if there is no room for one.
  */
 bool tx_stacked_layout(const Buffer *buffer, int count, Layout *layout);

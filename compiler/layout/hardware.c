@@ -166,3 +166,12 @@ const char *tx_layout_tmem_accumulator(Job *job, Shape shape, int ctas, Layout *
     if (!broken) *layout = result;
     return broken;
 }
+
+Layout tx_layout_tmem_folded(int32_t columns) {
+    Layout layout = {.shape = {2, {64, columns}}};
+    tx_iters_push(&layout.dims[0], 4, 32, AXIS_TLANE);
+    tx_iters_push(&layout.dims[0], 16, 1, AXIS_TLANE);
+    tx_iters_push(&layout.dims[1], 2, 16, AXIS_TLANE);
+    tx_iters_push(&layout.dims[1], columns / 2, 1, AXIS_TCOL);
+    return layout;
+}

@@ -41,6 +41,10 @@ Layout tx_layout_coalesced(Shape shape, int element_bytes, int threads);
  * the layout of an A operand. */
 const char *tx_layout_tmem_accumulator(Job *job, Shape shape, int ctas, Layout *layout);
 
+/* An accumulator of 64 rows that takes half the columns: its right half is in the 16 lanes of each
+ * warp that the left half leaves free. */
+Layout tx_layout_tmem_folded(int32_t columns);
+
 /* The shapes of tcgen05.ld and tcgen05.st. */
 typedef enum TmemShape {
     TMEM_32X32B,

@@ -7,9 +7,10 @@
  * A run is a stretch of statements in which each column depends on that column alone. Statements in
  * it that do not span the columns move ahead of it. */
 #include "legalize/steps.h"
+#include "memory/allocator.h"
 #include "support/numbers.h"
 
-enum { CHUNK_COLUMNS = 64, MAX_WHOLE_REGISTERS = 64 };
+enum { MAX_WHOLE_REGISTERS = 64 };
 
 typedef struct Run {
     Kernel *kernel;
@@ -143,15 +144,29 @@ static void emit_chunks(const Run *run, const bool *is_private) {
         next = s->next;
         if (!is_wide(run, s)) tx_move(&b, s);
     }
-    for (int first = 0; first < run->columns; first += CHUNK_COLUMNS) {
-        Chunk chunk = {run, first, (int)tx_min64(CHUNK_COLUMNS, run->columns - first), is_private,
-                       NEW_ARRAY(kernel->job, Buffer *, buffer_count)};
+    for (int first = 0; first < run->columns; first += TX_CHUNK_COLUMNS) {
+        Chunk chunk = {run, first, (int)tx_min64(TX_CHUNK_COLUMNS, run->columns - first),
+                       is_private, NEW_ARRAY(kernel->job, Buffer *, buffer_count)};
         for (int i = 0; i < run->wide.count; i++) {
             b.loc = run->wide.at[i]->loc;
             tx_emit(&b, tx_rewrite(&b, run->wide.at[i]->value, narrow, &chunk));
         }
     }
     for (int i = 0; i < run->wide.count; i++) tx_remove(run->wide.at[i]);
+}
+
+/* In chunks, the run's buffers are in use all at once, and so cannot overlap. */
+static bool has_room(const Run *run) {
+    const Buffer *in_tmem = NULL;
+    for (const Access *a = run->accesses.at; a != VEC_END(&run->accesses); a++) {
+        if (a->view->buffer->space != SPACE_TMEM) continue;
+        if (!in_tmem) in_tmem = a->view->buffer;
+        if (a->view->buffer != in_tmem)
+            return tx_fits(run->kernel, SPACE_TMEM,
+                           (Forecast){.first_mixed = run->wide.at[0],
+                                      .last_mixed = run->wide.at[run->wide.count - 1]});
+    }
+    return true;
 }
 
 static void chunk_run(Kernel *kernel, Stmt *load) {
@@ -168,6 +183,7 @@ static void chunk_run(Kernel *kernel, Stmt *load) {
         if (a->view->buffer->space == SPACE_FRAGMENT && !is_own[a->view->buffer->id] &&
             tx_shape_size(tx_view_shape(a->view)) >= tx_shape_size(run.shape))
             return;
+    if (!has_room(&run)) return;
     emit_chunks(&run, is_own);
     for (Stmt **s = run.ahead.at; s != VEC_END(&run.ahead); s++)
         if ((*s)->kind == STMT_DECLARE && is_own[(*s)->buffer->id]) tx_remove(*s);
@@ -179,7 +195,7 @@ static bool is_large_tmem_load(const Kernel *kernel, const Stmt *s) {
     const View *view = tile->view;
     int64_t words = tx_tile_bytes(tile->type) / 4;
     return view->along[view->rank - 1] == view->buffer->shape.rank - 1 &&
-           last_extent(tile->type.shape) > CHUNK_COLUMNS &&
+           last_extent(tile->type.shape) > TX_CHUNK_COLUMNS &&
            words > (int64_t)MAX_WHOLE_REGISTERS * tx_scope_of(kernel, s).threads;
 }
 

@@ -10,5 +10,9 @@ void tx_find_edges(Kernel *kernel);
 void tx_check_scopes(Kernel *kernel);
 void tx_check_atomics(Kernel *kernel);
 void tx_stage_operands(Kernel *kernel);
+void tx_warn_of_slow_gemms(Kernel *kernel);
+
+/* What keeps a gemm from the target's fastest unit, or NULL if it does not run on mma.sync. */
+const char *tx_why_mma_sync(Kernel *kernel, const Stmt *gemm);
 
 #endif

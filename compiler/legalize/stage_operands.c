@@ -15,6 +15,7 @@
  *   GEMM        on views in the spaces that its unit takes. */
 #include "legalize/legalize.h"
 #include "legalize/steps.h"
+#include "memory/allocator.h"
 
 typedef struct Loaded {
     Expr *memory, *registers;
@@ -24,6 +25,7 @@ typedef struct Stager {
     Builder b;
     Space registers;
     VEC(Loaded) loaded; /* a statement reads each view once */
+    StagedCopies *copies;
 } Stager;
 
 static Expr *stage_write(Stager *st, Expr *dst, Expr *value, Expr *fill, Expr *dispatch);
@@ -121,10 +123,34 @@ static int contiguous_dim(Job *job, Expr *operand, int index) {
     return k_dim;
 }
 
+/* Whether the space has room for all its buffers, if the gemm at hand takes this operand. */
+static bool has_room_with(Stager *st, int index, Expr *operand, Forecast forecast) {
+    Stmt *gemm = st->b.before;
+    Expr *written = gemm->value;
+    gemm->value = tx_with_operand(&st->b, written, index, operand);
+    bool fits = tx_fits(st->b.kernel, operand->view->buffer->space, forecast);
+    gemm->value = written;
+    return fits;
+}
+
+static Intent pin_all(const void *context, const Access *access) {
+    (void)context, (void)access;
+    return INTENT_PIN;
+}
+
+/* Shared memory serves A as well, so it takes no TMEM that an MMA role could need. */
 static bool fits_in_tmem(Stager *st, const Site *site) {
     Layout layout;
-    return !tx_mma_operand_layout(site, GEMM_A, SPACE_TMEM, &layout) &&
-           tx_fits_in_tmem(st->b.kernel, site->scope, site->op->args[GEMM_A]->type);
+    if (site->scope.threads < TX_WARPGROUP_THREADS ||
+        tx_mma_operand_layout(site, GEMM_A, SPACE_TMEM, &layout))
+        return false;
+    Expr *trial = tx_temporary(&st->b, "trial", SPACE_TMEM, site->op->args[GEMM_A]->type);
+    trial->view->buffer->layout = &layout;
+    Forecast forecast = {.intent = st->b.kernel->specialize ? pin_all : NULL};
+    bool fits = has_room_with(st, GEMM_A, trial, forecast);
+    trial->view->buffer->layout = NULL;
+    tx_remove(st->b.before->prev);
+    return fits;
 }
 
 static Space operand_space(Stager *st, const Site *site, int index) {
@@ -148,10 +174,15 @@ static Expr *stage_operand(Stager *st, const Site *site, int index) {
                            NULL);
     const char *name = tx_name_after(b->job, operand, tx_space_name(space));
     int contiguous = contiguous_dim(b->job, operand, index);
+    StagedCopy copy = {b->before, operand, .contiguous = contiguous};
+    Expr *earlier = space == SPACE_SHARED ? tx_find_staged_copy(b, st->copies, &copy) : NULL;
+    if (earlier && has_room_with(st, index, earlier, (Forecast){0})) return earlier;
     if (operand->op != OP_VIEW) operand = as_registers(st, operand);
     Expr *staged = space == SPACE_SHARED ? tx_staged_operand(b, name, operand->type, contiguous)
                                          : tx_temporary(b, name, space, operand->type);
     tx_emit(b, stage_write(st, staged, operand, NULL, NULL));
+    copy.copy = staged;
+    if (space == SPACE_SHARED) VEC_PUSH(b->job, st->copies, copy);
     return staged;
 }
 
@@ -187,11 +218,12 @@ static bool reads(Job *job, Expr *assignment, const Buffer *buffer) {
     return false;
 }
 
-static void stage(Kernel *kernel, Stmt *s) {
+static void stage(Kernel *kernel, Stmt *s, StagedCopies *copies) {
     Expr *e = s->value;
     Stmt *previous = s->prev;
     Stager st = {.b = tx_build_before(kernel, s),
-                 .registers = tx_is_per_thread(s) ? SPACE_LOCAL : SPACE_FRAGMENT};
+                 .registers = tx_is_per_thread(s) ? SPACE_LOCAL : SPACE_FRAGMENT,
+                 .copies = copies};
     if (tx_is_reduction(e))
         s->value = stage_reduction(&st, e);
     else if (e->op == OP_GEMM)
@@ -219,9 +251,10 @@ void tx_stage_operands(Kernel *kernel) {
     tx_unroll_slices(kernel);
     tx_branch_at_edges(kernel);
     tx_shadow_unreachable(kernel);
+    StagedCopies copies = {0};
     StmtList stmts = tx_list_stmts(kernel->job, &kernel->body);
     for (int i = 0; i < stmts.count; i++)
         if (stmts.at[i]->kind == STMT_EVAL || stmts.at[i]->kind == STMT_LET)
-            stage(kernel, stmts.at[i]);
+            stage(kernel, stmts.at[i], &copies);
     tx_chunk_tmem_work(kernel);
 }

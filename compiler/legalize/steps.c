@@ -1,7 +1,6 @@
 /* steps.c: what the steps of staging and layout inference share; see steps.h. */
 #include "legalize/steps.h"
 
-#include "support/numbers.h"
 #include "support/text.h"
 
 Expr *tx_temporary(Builder *b, const char *name, Space space, Type type) {
@@ -30,24 +29,6 @@ Expr *tx_coordinates(Builder *b, Shape shape, int dim) {
 
 bool tx_is_gemm(const Stmt *s) {
     return tx_is_op(s, OP_GEMM) || tx_is_op(s, OP_GEMM_ASYNC);
-}
-
-/* An upper bound: a matrix of 64 rows leaves half of the lanes unused. */
-static int64_t tmem_columns(Shape shape, DType dtype) {
-    enum { COLUMN_STEP = 4 };
-    int64_t rows = shape.rank < 2 ? shape.extent[0] : shape.extent[shape.rank - 2];
-    int64_t lanes = rows % TX_TMEM_LANES == 0 ? TX_TMEM_LANES : TX_TMEM_LANES / 2;
-    int64_t bytes = tx_shape_size(shape) * tx_dtype_bytes(dtype);
-    return tx_round_up64(tx_ceil_div64(bytes, lanes * TX_TMEM_CELL_BYTES), COLUMN_STEP);
-}
-
-bool tx_fits_in_tmem(Kernel *kernel, Scope scope, Type type) {
-    int64_t columns = tmem_columns(type.shape, type.dtype) * scope.instances;
-    TX_EACH_STMT (s, &kernel->body)
-        if (s->kind == STMT_DECLARE && s->buffer->space == SPACE_TMEM)
-            columns +=
-                tmem_columns(s->buffer->shape, s->buffer->dtype) * tx_scope_of(kernel, s).instances;
-    return scope.threads >= TX_WARPGROUP_THREADS && columns <= TX_TMEM_COLUMNS;
 }
 
 int tx_tmem_operand(const Stmt *s) {

@@ -7,6 +7,8 @@
 #include "ir/tiles.h"
 #include "paths/mma/mma.h"
 
+enum { TX_CHUNK_COLUMNS = 64 }; /* of TMEM, that go through registers at a time */
+
 void tx_inline_index_tiles(Kernel *kernel);
 void tx_place_accumulators(Kernel *kernel);
 void tx_find_local_tiles(Kernel *kernel);
@@ -28,9 +30,17 @@ const char *tx_name_after(Job *job, Expr *e, const char *suffix);
 Expr *tx_coordinates(Builder *b, Shape shape, int dim);
 
 bool tx_is_gemm(const Stmt *s);
-/* Whether the scope can reach all lanes of TMEM, and there is room for a tile of this type for each
- * of its instances, besides all that the kernel declares. */
-bool tx_fits_in_tmem(Kernel *kernel, Scope scope, Type type);
+
+/* A gemm's operand, and its copy in shared memory. */
+typedef struct StagedCopy {
+    Stmt *gemm;
+    Expr *value, *copy;
+    int contiguous; /* the dimension that is stored last */
+} StagedCopy;
+
+typedef VEC(StagedCopy) StagedCopies;
+/* A view of one of the earlier copies that can stand for the `wanted` one, or NULL. */
+Expr *tx_find_staged_copy(Builder *b, const StagedCopies *copies, const StagedCopy *wanted);
 
 /* The TMEM operand of a COPY or of a filling ASSIGN, or -1. */
 int tx_tmem_operand(const Stmt *s);

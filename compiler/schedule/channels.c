@@ -4,6 +4,7 @@
  * one loop into the next and takes its memory once. Two different buffers of one loop do not: each
  * is to have that loop's number of stages. */
 #include "analysis/dependence.h"
+#include "ir/storage.h"
 #include "schedule/plan.h"
 #include "support/text.h"
 
@@ -86,8 +87,11 @@ static bool can_join(const Plan *plan, const Channel *channel, const LiveRange *
 }
 
 static Channel *channel_for(Plan *plan, const LiveRange *range) {
-    for (int i = 0; i < plan->channels.count; i++)
-        if (can_join(plan, plan->channels.at[i], range)) return plan->channels.at[i];
+    /* An accumulator takes the youngest: the next iteration needs that one last. */
+    for (int i = 0, count = plan->channels.count; i < count; i++) {
+        Channel *channel = plan->channels.at[range->filler == FILL_MMA ? count - 1 - i : i];
+        if (can_join(plan, channel, range)) return channel;
+    }
     Text name = {.job = plan->job};
     for (int p = 0; p < range->parts.count; p++)
         tx_append(&name, "%s%s", p > 0 ? "_" : "", range->parts.at[p].buffer->name);
@@ -106,6 +110,46 @@ void tx_plan_channels(Plan *plan) {
         range->channel->reads_written_tensor |= range->reads_written_tensor;
         VEC_PUSH(plan->job, &range->channel->ranges, range);
     }
+}
+
+/* Whether a stage of `wide` can hold the accumulators of `narrow`, in its first columns. */
+static bool can_absorb(const Plan *plan, const Channel *wide, const Channel *narrow) {
+    if (wide == narrow || wide->kind->filler != FILL_MMA || narrow->kind->filler != FILL_MMA)
+        return false;
+    const Buffer *slot = wide->kind->parts.at[0].slot, *other = narrow->kind->parts.at[0].slot;
+    int last = slot->shape.rank - 1;
+    Layout first_columns = *slot->layout;
+    if (other->dtype != slot->dtype || other->shape.rank != slot->shape.rank ||
+        other->shape.extent[last] > slot->shape.extent[last] ||
+        !tx_layout_slice(&first_columns, last, other->shape.extent[last], 0, 0) ||
+        !tx_layout_equal(&first_columns, other->layout))
+        return false;
+    for (int i = 0; i < wide->ranges.count; i++)
+        for (int j = 0; j < narrow->ranges.count; j++)
+            if (!can_take_stages(plan, wide->ranges.at[i], narrow->ranges.at[j])) return false;
+    return true;
+}
+
+bool tx_merge_accumulators(Plan *plan) {
+    Channel *wide = NULL;
+    int index = 0;
+    int64_t saved = 0;
+    for (int i = 0; i < plan->channels.count; i++) {
+        int64_t size = tx_slot_size(plan->channels.at[i]->kind->parts.at[0].slot);
+        for (int j = 0; j < plan->channels.count && size > saved; j++)
+            if (can_absorb(plan, plan->channels.at[j], plan->channels.at[i]))
+                wide = plan->channels.at[j], index = i, saved = size;
+    }
+    if (!wide) return false;
+    const Channel *narrow = plan->channels.at[index];
+    for (int i = 0; i < narrow->ranges.count; i++) {
+        narrow->ranges.at[i]->channel = wide;
+        VEC_PUSH(plan->job, &wide->ranges, narrow->ranges.at[i]);
+    }
+    if (narrow->wanted_stages > wide->wanted_stages) wide->wanted_stages = narrow->wanted_stages;
+    for (plan->channels.count--; index < plan->channels.count; index++)
+        plan->channels.at[index] = plan->channels.at[index + 1];
+    return true;
 }
 
 bool tx_is_filled_by(const Plan *plan, Filler filler) {

@@ -1,20 +1,25 @@
-/* memory.c: share out shared memory and TMEM among rings and store rings.
+/* memory.c: share out shared memory and TMEM among channels and store rings, as the allocator finds
+ * room for them beside the buffers that stay.
  *
  * Each channel first gets the least that works. What is left goes, in this order, to a second stage
  * for pipelined loads and for accumulators, two slots for each store ring, the rest of the stages
  * that `pipelined` allows, a second stage for the other loads, and more slots. */
 #include "analysis/dependence.h"
-#include "ir/storage.h"
-#include "ir/tiles.h"
+#include "memory/allocator.h"
 #include "schedule/plan.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
-/* For the words that lowering adds, and for what alignment wastes. */
-enum { SPARE_BYTES = 512, BARRIER_BYTES = 8, WIDEST_ELEMENT_BYTES = 8 };
+/* What a channel or a store ring takes: as many copies of each of its buffers as it has stages. */
+typedef struct Claim {
+    int *count;
+    LifetimeList buffers;
+} Claim;
 
 typedef struct Room {
-    int64_t shared_bytes, tmem_columns;
+    Plan *plan;
+    Allocator allocator;
+    Claim *channels, *store_rings; /* in the plan's order */
 } Room;
 
 static bool is_in_range(const Plan *plan, const Stmt *s, const Buffer *buffer) {
@@ -29,115 +34,101 @@ static bool is_in_range(const Plan *plan, const Stmt *s, const Buffer *buffer) {
     return false;
 }
 
-/* What a reduction's warps may exchange through shared memory. */
-static int64_t scratch_bytes(const Kernel *kernel, const Stmt *s) {
-    const Expr *e = tx_is_op(s, OP_ASSIGN) ? s->value->args[1] : s->value;
-    if (!e || !tx_is_reduction(e)) return 0;
-    int axis = tx_reduction_axis(e);
-    if (axis < 0) return (int64_t)kernel->warps * WIDEST_ELEMENT_BYTES;
-    const View *source = tx_view_operand(e, 0);
-    if (source->along[axis] < 0) return 0;
-    const IterList *iters = &source->buffer->layout->dims[source->along[axis]];
-    int64_t ways = 1;
-    for (const Iter *it = iters->at; it < iters->at + iters->count; it++)
-        if (it->axis == AXIS_TX && it->stride * it->extent > TX_WARP_THREADS)
-            ways *= tx_min64(it->extent, kernel->warps);
-    if (ways == 1) return 0;
-    return ways * tx_shape_size(e->type.shape) * tx_max64(tx_dtype_bytes(e->type.dtype), 4) *
-           tx_scope_of(kernel, s).instances;
+static Intent intent_of(const void *context, const Access *access) {
+    const Plan *plan = context;
+    if (is_in_range(plan, access->stmt, access->view->buffer)) return INTENT_MOVE;
+    return tx_is_mma(plan, access->stmt) ? INTENT_PIN : INTENT_KEEP;
 }
 
-static int64_t *room_for(Room *room, const Buffer *buffer) {
-    return buffer->space == SPACE_TMEM ? &room->tmem_columns : &room->shared_bytes;
+static void claim_buffer(Room *room, Claim *claim, Buffer *buffer) {
+    Lifetime *life = tx_plan_buffer(&room->allocator, buffer, *claim->count);
+    VEC_PUSH(room->plan->job, &claim->buffers, life);
 }
 
-static Room room_left_by_the_rest(const Plan *plan) {
-    const Kernel *kernel = plan->kernel;
-    bool *stays = NEW_ARRAY(plan->job, bool, kernel->buffers.count);
-    AccessList accesses = tx_block_accesses(plan->job, &kernel->body);
-    for (int i = 0; i < accesses.count; i++) {
-        const Buffer *buffer = accesses.at[i].view->buffer;
-        if (tx_needs_storage(buffer) && !stays[buffer->id])
-            stays[buffer->id] = !is_in_range(plan, accesses.at[i].stmt, buffer);
+/* With the fewest stages, and no slots. */
+static Room open_room(Plan *plan) {
+    Room room = {plan, tx_allocator(plan->kernel, (Forecast){intent_of, .context = plan}),
+                 NEW_ARRAY(plan->job, Claim, plan->channels.count),
+                 NEW_ARRAY(plan->job, Claim, plan->store_rings.count)};
+    Buffer *barriers = tx_new_buffer(plan->kernel, "full and empty", plan->kernel->loc,
+                                     SPACE_MBARRIER, tx_tile_type(DT_U64, (Shape){1, {2}}));
+    if (plan->mmas.count > 0) tx_plan_buffer(&room.allocator, barriers, 1); /* for its operands */
+    for (int i = 0; i < plan->channels.count; i++) {
+        Channel *channel = plan->channels.at[i];
+        channel->stages = plan->mode == MODE_AHEAD ? 2 : 1;
+        room.channels[i].count = &channel->stages;
+        claim_buffer(&room, &room.channels[i], barriers);
+        for (int p = 0; p < channel->kind->parts.count; p++)
+            claim_buffer(&room, &room.channels[i], channel->kind->parts.at[p].slot);
     }
-    Room room = {plan->kernel->target->shared_bytes - SPARE_BYTES, TX_TMEM_COLUMNS};
-    int64_t scratch = 0;
-    TX_EACH_STMT (s, &kernel->body) {
-        if (s->kind == STMT_DECLARE && stays[s->buffer->id])
-            *room_for(&room, s->buffer) -=
-                tx_slot_size(s->buffer) * tx_scope_of(kernel, s).instances;
-        int64_t needed = scratch_bytes(kernel, s);
-        if (needed > scratch) room.shared_bytes -= scratch = needed; /* a larger one is a new one */
+    for (int i = 0; i < plan->store_rings.count; i++) {
+        room.store_rings[i].count = &plan->store_rings.at[i]->slots;
+        claim_buffer(&room, &room.store_rings[i], plan->store_rings.at[i]->slot);
     }
     return room;
 }
 
-static Room with_another_stage(Room room, const Channel *channel) {
-    for (int p = 0; p < channel->kind->parts.count; p++) {
-        const Buffer *slot = channel->kind->parts.at[p].slot;
-        *room_for(&room, slot) -= tx_slot_size(slot);
-    }
-    room.shared_bytes -= 2 * BARRIER_BYTES;
-    return room;
+static int64_t need(Room *room, Space space) {
+    return space == SPACE_SHARED && room->plan->keeps_buffers_apart
+               ? tx_need_apart(&room->allocator, space)
+               : tx_need(&room->allocator, space);
 }
 
-static bool fits(Room room) {
-    return room.shared_bytes >= 0 && room.tmem_columns >= 0;
+static bool fits(Room *room, Space space) {
+    return need(room, space) <= tx_capacity(room->plan->kernel, space);
+}
+
+static void change(const Claim *claim, int by) {
+    *claim->count += by;
+    for (int i = 0; i < claim->buffers.count; i++) claim->buffers.at[i]->copies = *claim->count;
+}
+
+/* Adds a stage or a slot if there are fewer than `most`, and room for one. */
+static bool grow(Room *room, const Claim *claim, int64_t most) {
+    if (*claim->count >= most) return false;
+    change(claim, 1);
+    if (fits(room, SPACE_SHARED) && fits(room, SPACE_TMEM)) return true;
+    change(claim, -1);
+    return false;
 }
 
 /* Round by round, so that the channels of a loop stay equally deep. */
-static void add_stages(const Plan *plan, Room *room, bool of_main_channels, int most) {
+static void add_stages(Room *room, bool of_main_channels, int most) {
     for (bool grew = true; grew;) {
         grew = false;
-        for (int i = 0; i < plan->channels.count; i++) {
-            Channel *channel = plan->channels.at[i];
+        for (int i = 0; i < room->plan->channels.count; i++) {
+            const Channel *channel = room->plan->channels.at[i];
             bool is_main = channel->kind->loop || channel->kind->filler == FILL_MMA;
-            Room rest = with_another_stage(*room, channel);
-            if (is_main != of_main_channels || !fits(rest) ||
-                channel->stages >= tx_min64(channel->wanted_stages, most))
-                continue;
-            channel->stages++;
-            *room = rest;
-            grew = true;
+            if (is_main == of_main_channels)
+                grew |= grow(room, &room->channels[i], tx_min64(channel->wanted_stages, most));
         }
     }
 }
 
-static void add_slots(const Plan *plan, Room *room, int most) {
-    for (int i = 0; i < plan->store_rings.count; i++) {
-        StoreRing *store_ring = plan->store_rings.at[i];
-        int64_t size = tx_slot_size(store_ring->slot);
-        while (store_ring->slots < tx_min64(store_ring->wanted_slots, most) &&
-               size <= room->shared_bytes) {
-            store_ring->slots++;
-            room->shared_bytes -= size;
-        }
+static void add_slots(Room *room, int most) {
+    for (int i = 0; i < room->plan->store_rings.count; i++) {
+        int64_t wanted = tx_min64(room->plan->store_rings.at[i]->wanted_slots, most);
+        while (grow(room, &room->store_rings[i], wanted)) continue;
     }
 }
 
 const char *tx_plan_memory(Plan *plan) {
     enum { MOST_STAGES = 64, MOST_SLOTS = 4, MOST_GROUPS = 9 /* copy_wait leaves at most 7 */ };
-    Room room = room_left_by_the_rest(plan);
-    int least = plan->mode == MODE_AHEAD ? 2 : 1;
-    for (int i = 0; i < plan->channels.count; i++) {
-        Channel *channel = plan->channels.at[i];
-        for (channel->stages = 0; channel->stages < least; channel->stages++)
-            room = with_another_stage(room, channel);
-    }
-    /* Without an MMA role, allocation may still overlap the buffers in TMEM. */
-    if (plan->mmas.count == 0) room.tmem_columns = 0;
-    if (room.tmem_columns < 0)
-        return tx_format(plan->job, "the MMA role's buffers would take %lld columns of TMEM",
-                         (long long)(TX_TMEM_COLUMNS - room.tmem_columns));
-    if (room.shared_bytes < 0)
+    Room room = open_room(plan);
+    while (!fits(&room, SPACE_TMEM) && tx_merge_accumulators(plan)) room = open_room(plan);
+    if (!fits(&room, SPACE_TMEM))
+        return tx_format(plan->job, "the buffers would take %lld columns of TMEM, of a CTA's %d",
+                         (long long)need(&room, SPACE_TMEM), TX_TMEM_COLUMNS);
+    if (!fits(&room, SPACE_SHARED))
         return tx_format(plan->job, "%s would take %lld bytes of shared memory, of a CTA's %d",
-                         least == 1 ? "one stage" : "two stages",
-                         (long long)(plan->kernel->target->shared_bytes - room.shared_bytes),
-                         plan->kernel->target->shared_bytes);
-    add_stages(plan, &room, true, 2);
-    add_slots(plan, &room, 2);
-    add_stages(plan, &room, true, tx_is_filled_by(plan, FILL_CP_ASYNC) ? MOST_GROUPS : MOST_STAGES);
-    add_stages(plan, &room, false, MOST_STAGES);
-    if (plan->mode == MODE_ROLES) add_slots(plan, &room, MOST_SLOTS);
+                         plan->mode == MODE_AHEAD ? "two stages" : "one stage",
+                         (long long)need(&room, SPACE_SHARED), plan->kernel->target->shared_bytes);
+    add_stages(&room, true, 2);
+    add_slots(&room, 2);
+    add_stages(&room, true, tx_is_filled_by(plan, FILL_CP_ASYNC) ? MOST_GROUPS : MOST_STAGES);
+    add_stages(&room, false, MOST_STAGES);
+    if (plan->mode == MODE_ROLES) add_slots(&room, MOST_SLOTS);
+    plan->overlaps_buffers =
+        need(&room, SPACE_SHARED) < tx_need_apart(&room.allocator, SPACE_SHARED);
     return NULL;
 }

@@ -5,6 +5,7 @@
  * from then on, is a channel from the MMA role to the compute role. With two stages, one tile's
  * epilogue runs beside the next tile's MMAs. Any other goes back and forth (operand_channel.c). */
 #include "analysis/dependence.h"
+#include "legalize/legalize.h"
 #include "schedule/plan.h"
 #include "schedule/slice.h"
 #include "support/text.h"
@@ -35,7 +36,10 @@ static const char *refusal(const Plan *plan, Stmt *gemm) {
     Kernel *kernel = plan->kernel;
     Builder b = tx_build_before(kernel, gemm);
     if (tx_scope_of(kernel, gemm).owner) return "it is in a narrower scope than the CTA";
-    if (!tx_path_for(&b, tx_async_gemm(&b, gemm->value, NULL), 1)) return "tcgen05 cannot do it";
+    if (!tx_path_for(&b, tx_async_gemm(&b, gemm->value, NULL), 1)) {
+        const char *reason = tx_why_mma_sync(kernel, gemm);
+        return reason ? reason : "one thread cannot issue it";
+    }
     TX_EACH_STMT (s, &kernel->body)
         if (tx_is_op(s, OP_GEMM) && !keep_order(&b, gemm->value, s->value))
             return tx_format(plan->job, "the tensor cores would not keep its order with line %d",

@@ -113,7 +113,9 @@ typedef struct Plan {
     Kernel *kernel;
     Job *job;
     Mode mode;
-    LiveRangeList ranges; /* loads in source order, then accumulators */
+    bool keeps_buffers_apart; /* it may not count on buffers that overlap in shared memory */
+    bool overlaps_buffers;    /* it does count on them */
+    LiveRangeList ranges;     /* loads in source order, then accumulators */
     VEC(Declined) declined;
     StmtList mmas; /* the gemms of the MMA role */
     bool is_paired;
@@ -163,6 +165,9 @@ int tx_helper_warps(const Plan *plan); /* of the load and MMA roles */
 /* channels.c */
 
 bool tx_is_mma(const Plan *plan, const Stmt *s);
+/* Lets two channels of accumulators that are never live together share the wider one's stages.
+ * Returns false if there are no such two. */
+bool tx_merge_accumulators(Plan *plan);
 bool tx_is_filled_by(const Plan *plan, Filler filler);
 /* The accesses to the part's buffer once it is filled. */
 AccessList tx_part_uses(Job *job, const LiveRange *range, const Part *part);

@@ -6,6 +6,7 @@
 
 #include "analysis/dependence.h"
 #include "ir/tidy.h"
+#include "memory/allocator.h"
 #include "schedule/plan.h"
 #include "support/text.h"
 
@@ -38,7 +39,10 @@ static const char *role_obstacle(const Kernel *kernel) {
 
 /* Returns NULL, or why the plan cannot be carried out. */
 static const char *make_plan(Plan *plan, Kernel *kernel, Mode mode, bool with_mma_role) {
-    *plan = (Plan){.kernel = kernel, .job = kernel->job, .mode = mode};
+    *plan = (Plan){.kernel = kernel,
+                   .job = kernel->job,
+                   .mode = mode,
+                   .keeps_buffers_apart = plan->keeps_buffers_apart};
     tx_plan_loads(plan);
     if (with_mma_role && plan->ranges.count > 0) tx_plan_mmas(plan);
     tx_plan_consumers(plan);
@@ -80,7 +84,7 @@ static bool choose_plan(Plan *plan, Kernel *kernel) {
     Job *job = kernel->job;
     const char *unfit = make_plan(plan, kernel, MODE_AHEAD, false);
     if (kernel->specialize) {
-        Plan roles;
+        Plan roles = {.keeps_buffers_apart = plan->keeps_buffers_apart};
         const char *obstacle = plan_roles(&roles, kernel);
         if (!obstacle && !unfit) obstacle = lost_load(&roles, plan);
         if (!obstacle && roles.ranges.count > 0) {
@@ -142,6 +146,33 @@ static bool is_too_large(Kernel *kernel) {
     return false;
 }
 
+static bool fits(Kernel *kernel) {
+    Allocator a = tx_allocator(kernel, (Forecast){0});
+    return tx_need(&a, SPACE_SHARED) <= tx_capacity(kernel, SPACE_SHARED);
+}
+
+/* A plan may count on buffers that overlap, and carrying it out may then make them live together,
+ * or asynchronous. So the allocator judges the result too. Returns false, with the kernel as it
+ * was, if that does not fit. */
+static bool try_plan(Kernel *kernel, bool keeps_buffers_apart) {
+    int diagnostics = kernel->job->diagnostics.count, warps = kernel->warps;
+    Plan plan = {.keeps_buffers_apart = keeps_buffers_apart};
+    if (!choose_plan(&plan, kernel)) return true;
+    Block spare = {0};
+    Builder b = tx_build_at_end(kernel, &spare, kernel->loc);
+    if (plan.overlaps_buffers) tx_clone_block(&b, &kernel->body, &(Substitution){0});
+    tx_explain_plan(&plan);
+    carry_out(&plan);
+    if (!plan.overlaps_buffers || fits(kernel)) return true;
+
+    kernel->job->diagnostics.count = diagnostics;
+    kernel->warps = warps;
+    kernel->body = (Block){0};
+    b = tx_build_at_end(kernel, &kernel->body, kernel->loc);
+    tx_move_all(&b, &spare);
+    return false;
+}
+
 static void schedule(Kernel *kernel) {
     const Stmt *explicit = find_explicit(kernel);
     if (explicit) {
@@ -153,10 +184,7 @@ static void schedule(Kernel *kernel) {
     if (is_too_large(kernel)) return;
     tx_tidy(kernel); /* dead statements would only add dependences */
     tx_fold_zeroing(kernel);
-    Plan plan;
-    if (!choose_plan(&plan, kernel)) return;
-    tx_explain_plan(&plan);
-    carry_out(&plan);
+    if (!try_plan(kernel, false)) try_plan(kernel, true);
 }
 
 void tx_schedule(Kernel *kernel) {

@@ -39,6 +39,10 @@ const char *tx_whole_steps_rule(const Gemm *g);
 
 /* The layout that tcgen05 wants for an A operand in TMEM. */
 Layout tx_tmem_operand_layout(const Gemm *g);
+/* Whether a row of a matrix in TMEM is in more than one lane. */
+bool tx_columns_change_lanes(const Layout *matrix);
+/* Of the layouts that the operands have in shared memory, if any. */
+const char *tx_descriptor_rule(const Site *site);
 
 /* Batches */
 

@@ -4,11 +4,27 @@
 #include "layout/hardware.h"
 #include "paths/mma/gemm.h"
 
-/* Whether the layout that an operand already has, if any, can be put in a descriptor. */
-static bool suits_descriptors(Gemm *g, int operand) {
-    if (!tx_gemm_has(g, operand, SPACE_SHARED) || !g->view[operand]->buffer->layout) return true;
+/* The fewest rows of A, or columns of B, that an instruction takes. An 8-bit B needs 16 to be
+ * MN-major, which only tcgen05 allows. */
+static int fewest_rows(const Gemm *g, int operand) {
+    if (operand == GEMM_A) return 64;
+    return g->element_bytes == 1 && g->site->kernel->target->has_tmem && g->n % (16 * g->ctas) == 0
+               ? 16
+               : 8;
+}
+
+/* What keeps the layout that an operand already has, if any, from being put in a descriptor. */
+static const char *descriptor_rule(Gemm *g, int operand) {
+    if (!tx_gemm_has(g, operand, SPACE_SHARED) || !g->view[operand]->buffer->layout) return NULL;
     SharedOperand shared;
-    return !tx_shared_operand(g, operand, operand == GEMM_A ? 64 : 8, &shared);
+    return tx_shared_operand(g, operand, fewest_rows(g, operand), &shared);
+}
+
+const char *tx_descriptor_rule(const Site *site) {
+    Gemm g;
+    const char *broken = tx_gemm(site, &g);
+    if (!broken) broken = descriptor_rule(&g, GEMM_A);
+    return broken ? broken : descriptor_rule(&g, GEMM_B);
 }
 
 bool tx_tcgen05_takes_shape(const Site *site) {
@@ -29,7 +45,7 @@ MmaUnit tx_mma_unit(const Site *site) {
     if (!has_wgmma && (tx_gemm_has(&g, GEMM_ACC, SPACE_FRAGMENT) ||
                        site->scope.threads % TX_WARPGROUP_THREADS != 0))
         return MMA_SYNC;
-    return suits_descriptors(&g, GEMM_A) && suits_descriptors(&g, GEMM_B) ? fastest : MMA_SYNC;
+    return tx_descriptor_rule(site) ? MMA_SYNC : fastest;
 }
 
 /* The buffer that a layout is wanted for, with its dimensions in an order in which the operand's
@@ -144,6 +160,10 @@ static const char *fragment_layout(Gemm *g, int operand, const Subject *s, Layou
 static const char *tmem_layout(Gemm *g, int operand, const Subject *s, Layout *layout) {
     const char *broken = tx_tcgen05_shape_rule(g);
     if (broken) return broken;
+    const Layout *acc =
+        tx_gemm_has(g, GEMM_ACC, SPACE_TMEM) ? g->view[GEMM_ACC]->buffer->layout : NULL;
+    if (operand == GEMM_A && g->ctas == 1 && acc && tx_columns_change_lanes(acc))
+        return "it would have to be in both halves of the accumulator's lanes";
     /* A pair of 64 rows each folds one instruction's columns, and not the buffer's. */
     bool folds = operand == GEMM_ACC && g->ctas == 2 && g->m % 128 != 0;
     Gemm wide = *g;
@@ -167,7 +187,7 @@ static bool try_swizzles(Gemm *g, int operand, Subject *s, Layout *layout) {
         if (tx_layout_swizzled(g->job, s->shape, g->element_bytes, width, layout) ||
             for_buffer(s, layout))
             continue;
-        if (!needs_descriptor || suits_descriptors(&trial, operand)) return true;
+        if (!needs_descriptor || !descriptor_rule(&trial, operand)) return true;
     }
     return false;
 }

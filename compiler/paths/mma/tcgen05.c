@@ -3,9 +3,12 @@
  *   gemm_async(acc, a, b)   ->  one thread: a tcgen05.mma for each step of K and each piece
  *   gemm(acc, a, b)         ->  the same, a commit to the scope's own barrier, and a wait */
 #include "ir/affine.h"
+#include "ir/tiles.h"
+#include "ir/walk.h"
 #include "layout/hardware.h"
 #include "paths/mma/gemm.h"
 #include "paths/mma/tmem.h"
+#include "support/numbers.h"
 
 /* An MMA's TMEM addresses are multiples of 4 columns. */
 enum { ALIGN_BYTES = 16 };
@@ -49,7 +52,7 @@ static bool has_blocks(const Tcgen05 *t, const Placement *at, int element_bytes,
         int64_t lane = tx_iters_apply(iters, first, AXIS_TLANE);
         int64_t column = tx_iters_apply(iters, first, AXIS_TCOL);
         /* 64 rows take half of each warp's lanes, and may take the upper half. */
-        bool is_upper_half = lane == 16 && dim == 0 && t->rows == 64 && t->g.ctas == 1;
+        bool is_upper_half = lane == 16 && t->rows == 64 && t->g.ctas == 1;
         if ((lane != 0 && !is_upper_half) || column * element_bytes % ALIGN_BYTES != 0)
             return false;
         for (int i = 1; i < count; i++)
@@ -75,15 +78,29 @@ static Layout instruction_layout(const Tcgen05 *t) {
     return layout;
 }
 
+/* The rows, the columns or the view's start may lead into the upper 16 lanes, but no two of them.
+ */
+static bool takes_upper_half_once(const Tcgen05 *t) {
+    if (t->g.ctas == 2 || !tx_columns_change_lanes(&t->acc.layout)) return true;
+    for (int row = 0; row < t->g.m; row += t->rows)
+        if (tx_iters_apply(&t->acc.layout.dims[0], row, AXIS_TLANE) != 0) return false;
+    return tx_is_multiple(t->acc.origin[AXIS_TLANE], TX_TMEM_LANES);
+}
+
 static const char *accumulator_rule(const Tcgen05 *t) {
     Layout wanted = instruction_layout(t);
     if (has_blocks(t, &t->acc, 4, 0, t->rows, &wanted.dims[0]) &&
         has_blocks(t, &t->acc, 4, 1, t->columns, &wanted.dims[1]) && has_origin(t, &t->acc, 4) &&
-        t->acc.layout.replica.count == 0)
+        t->acc.layout.replica.count == 0 && takes_upper_half_once(t))
         return NULL;
     return tx_format(t->g.job,
                      "%s must lie as in tmem_accumulator(%d), from a multiple of 4 columns",
                      tx_gemm_operand_name(&t->g, GEMM_ACC), t->g.ctas);
+}
+
+bool tx_columns_change_lanes(const Layout *matrix) {
+    Layout columns = {.shape.rank = 1, .dims = {matrix->dims[matrix->shape.rank - 1]}};
+    return tx_layout_span(&columns, AXIS_TLANE) > 1;
 }
 
 Layout tx_tmem_operand_layout(const Gemm *g) {
@@ -102,7 +119,9 @@ Layout tx_tmem_operand_layout(const Gemm *g) {
     return layout;
 }
 
-static bool shares_lanes(const Placement *a, const Placement *acc) {
+static bool shares_lanes(const Placement *a, const Placement *acc, int ctas) {
+    if (tx_columns_change_lanes(&a->layout) || (ctas == 1 && tx_columns_change_lanes(&acc->layout)))
+        return false;
     for (int row = 0; row < a->layout.shape.extent[0]; row++)
         if (tx_iters_apply(&a->layout.dims[0], row, AXIS_TLANE) !=
             tx_iters_apply(&acc->layout.dims[0], row, AXIS_TLANE))
@@ -120,7 +139,7 @@ static const char *plan_tmem_operand(Tcgen05 *t) {
     const Placement *a = &t->a_tmem;
     bool is_repeated = a->layout.replica.count == 1 && a->layout.replica.at[0].stride == 64 &&
                        a->layout.replica.at[0].axis == AXIS_TLANE;
-    if (shares_lanes(a, &t->acc) && has_origin(t, a, g->element_bytes) &&
+    if (shares_lanes(a, &t->acc, g->ctas) && has_origin(t, a, g->element_bytes) &&
         has_blocks(t, a, g->element_bytes, 0, t->rows, &instruction.dims[0]) &&
         has_blocks(t, a, g->element_bytes, 1, g->step, &wanted.dims[1]) &&
         (is_repeated || g->ctas == 1 || t->rows == 128))
@@ -173,9 +192,10 @@ static const char *refusal(const Site *site) {
     return plan(site, &t);
 }
 
-/* The addresses and descriptors at the corners of the three operands. */
+/* The addresses and descriptors at the corners of the three operands, and whether the first step
+ * along K adds to the accumulator. */
 typedef struct Bases {
-    Expr *acc, *a, *b;
+    Expr *acc, *a, *b, *accumulate;
 } Bases;
 
 static const char *tmem_operand(InlinePtx *ptx, Expr *base, const Placement *at, int element_bytes,
@@ -205,7 +225,7 @@ static void emit_instruction(Builder *b, const Tcgen05 *t, Bases bases, int row,
     else
         a = tmem_operand(&ptx, bases.a, &t->a_tmem, g->element_bytes, row, k);
     tx_ptx_descriptor(&ptx, "b", &t->b, bases.b, column, k);
-    const char *accumulate = tx_ptx_predicate(&ptx, k == 0 ? g->accumulate : tx_bool(b, true));
+    const char *accumulate = tx_ptx_predicate(&ptx, k == 0 ? bases.accumulate : tx_bool(b, true));
     const char *kind = g->element_bytes == 1 ? "f8f6f4" : g->element_bytes == 2 ? "f16" : "tf32";
     tx_append(&ptx.text, "tcgen05.mma.cta_group::%d.kind::%s %s, %s, b, 0x%08x, %s; }", g->ctas,
               kind, acc, a, tx_instruction_descriptor(&instruction), accumulate);
@@ -226,6 +246,65 @@ static Expr *corner(Lowering *l, Builder *b, const View *view, const Placement *
     return tx_tmem_address(l, b, view, at->origin[AXIS_TLANE], at->origin[AXIS_TCOL]);
 }
 
+/* ptxas works out every descriptor that it can ahead of a loop, and each then holds two uniform
+ * registers throughout; too many of them spill. In a loop of its own along K, a gemm's descriptors
+ * are a moving base plus a constant, and stay where they are used.
+ *
+ * Whether the gemms that are still to be lowered in the loop around `block` have too many. */
+static bool is_crowded(const Block *block) {
+    enum { MOST_DESCRIPTORS = 48 };
+    const Stmt *loop = block->owner;
+    while (loop && !tx_is_loop(loop)) loop = tx_parent(loop);
+    int64_t descriptors = 0;
+    for (const Stmt *s = loop; s; s = tx_next_under(loop, s)) {
+        if ((!tx_is_op(s, OP_GEMM) && !tx_is_op(s, OP_GEMM_ASYNC)) || tx_enclosing_loop(s) != loop)
+            continue;
+        const Expr *a = s->value->args[GEMM_A];
+        Shape acc = s->value->args[GEMM_ACC]->type.shape;
+        int64_t of_a = tx_is_view_in(a, SPACE_SHARED) ? tx_ceil_div64(acc.extent[0], 128) : 0;
+        descriptors += (of_a + tx_ceil_div64(acc.extent[1], TX_MAX_MMA_COLUMNS)) *
+                       a->type.shape.extent[1] * tx_dtype_bytes(a->type.dtype) / TX_MMA_STEP_BYTES;
+    }
+    return descriptors > MOST_DESCRIPTORS;
+}
+
+/* How far an operand's base moves from K = 0 to `k`: in a descriptor's units, or in columns. */
+static int64_t travel(const Tcgen05 *t, int operand, int k) {
+    int bytes = t->g.element_bytes;
+    if (operand == GEMM_A && !t->a_is_shared)
+        return tx_iters_apply(&t->a_tmem.layout.dims[1], k, AXIS_TCOL) * bytes / TX_TMEM_CELL_BYTES;
+    const SharedOperand *shared = operand == GEMM_A ? &t->a : &t->b;
+    return tx_iters_apply(&shared->at.layout.dims[1], k, AXIS_M) * bytes / 16;
+}
+
+static bool repeats_after(const Tcgen05 *t, int depth) {
+    for (int operand = GEMM_A; operand <= GEMM_B; operand++)
+        for (int k = depth; k < t->g.k; k += t->g.step)
+            if (travel(t, operand, k) != travel(t, operand, k - depth) + travel(t, operand, depth))
+                return false;
+    return t->g.k % depth == 0;
+}
+
+/* The K of one round of such a loop: four steps if it can be, and all of K if there is no loop. */
+static int round_depth(const Tcgen05 *t) {
+    int step = t->g.step, depth = t->g.k >= 8 * step ? 4 * step : step;
+    while (depth < t->g.k && !repeats_after(t, depth)) depth += step;
+    return depth;
+}
+
+/* Returns a builder for the loop's body, and leaves in `bases` those of its round. */
+static Builder build_rounds(Builder *b, const Tcgen05 *t, int depth, Bases *bases) {
+    Stmt *loop = tx_for(b, "round", tx_i32(b, 0), tx_i32(b, t->g.k / depth), tx_i32(b, 1));
+    Builder body = tx_build_inside(b->kernel, loop);
+    Expr *round = tx_convert(b, DT_U32, tx_ref(b, loop->var));
+    bases->a = tx_let(&body, "a",
+                      tx_add(b, bases->a, tx_op_k(b, OP_MUL, round, travel(t, GEMM_A, depth))));
+    bases->b = tx_let(&body, "b",
+                      tx_add(b, bases->b, tx_op_k(b, OP_MUL, round, travel(t, GEMM_B, depth))));
+    bases->accumulate = TX_OP(b, OP_OR, bases->accumulate, tx_op_k(b, OP_NE, round, 0));
+    return body;
+}
+
 static void emit(Lowering *l, const Site *site) {
     Tcgen05 t;
     Gemm *g = &t.g;
@@ -237,13 +316,16 @@ static void emit(Lowering *l, const Site *site) {
 
     Builder b = tx_build_elected(l);
     Expr *zero = tx_i32(&b, 0);
-    Bases bases = {.acc = corner(l, &b, g->view[GEMM_ACC], &t.acc)};
+    Bases bases = {.acc = corner(l, &b, g->view[GEMM_ACC], &t.acc), .accumulate = g->accumulate};
     bases.a = t.a_is_shared ? tx_descriptor_base(&b, &t.a, zero)
                             : corner(l, &b, g->view[GEMM_A], &t.a_tmem);
     bases.b = tx_descriptor_base(&b, &t.b, zero);
+    int depth = is_crowded(l->b.block) ? round_depth(&t) : g->k;
+    Builder round = depth < g->k ? build_rounds(&b, &t, depth, &bases) : b;
     for (int row = 0; row < g->m; row += t.rows)
         for (int column = 0; column < g->n; column += t.columns)
-            for (int k = 0; k < g->k; k += g->step) emit_instruction(&b, &t, bases, row, column, k);
+            for (int k = 0; k < depth; k += g->step)
+                emit_instruction(&round, &t, bases, row, column, k);
     if (g->is_async) return;
 
     View done = tx_completion_barrier(l);

@@ -1,0 +1,18 @@
+/* pressure.h: how many registers a thread's tiles take at once. */
+#ifndef TX_ANALYSIS_PRESSURE_H
+#define TX_ANALYSIS_PRESSURE_H
+
+#include "ir/ir.h"
+
+typedef struct Pressure {
+    int registers;
+    const Buffer *largest; /* of the tiles that are held then; NULL if there is none */
+} Pressure;
+
+/* The peak, between two statements, of the fragments and local arrays that are declared under the
+ * block. Needs layouts. Scalars, addresses and what one statement works with come on top. */
+Pressure tx_pressure(Kernel *kernel, const Block *block);
+/* Records each role's in kernel->roles, for the message about a spill. */
+void tx_note_pressure(Kernel *kernel);
+
+#endif
