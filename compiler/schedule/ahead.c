@@ -10,7 +10,7 @@
  * changes. An iteration opens at most one live range of a channel, so the stage that is taken is
  * one that the iteration before has finished with; the sync shows that all threads have. */
 #include "analysis/dependence.h"
-#include "schedule/overlap.h"
+#include "schedule/order.h"
 #include "schedule/slice.h"
 #include "schedule/trips.h"
 #include "support/text.h"

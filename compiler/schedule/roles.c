@@ -8,9 +8,8 @@
  * The compute role keeps the original statements. What several roles use is declared before them.
  */
 #include "analysis/dependence.h"
-#include "schedule/overlap.h"
+#include "schedule/order.h"
 #include "schedule/registers.h"
-#include "schedule/rotate.h"
 #include "schedule/slice.h"
 
 static bool is_shared_by_roles(const Plan *plan, const Buffer *buffer) {
@@ -46,7 +45,7 @@ static void reorder_mmas(Plan *plan, const Slice *slice, const Substitution *cop
             const Stmt *original = slice->kept.at[j];
             if (original->kind == STMT_FOR &&
                 copies->vars.at[original->var->id]->var == stmts.at[i]->var)
-                tx_delay_lent_mmas(plan, original, stmts.at[i]);
+                tx_schedule_mma_loop(plan, original, stmts.at[i]);
         }
     }
 }
@@ -91,5 +90,5 @@ void tx_split_roles(Plan *plan) {
 
     StmtList stmts = tx_list_stmts(plan->job, &compute->body);
     for (int i = stmts.count - 1; i >= 0; i--)
-        if (tx_is_loop(stmts.at[i])) tx_overlap_in_role(plan, stmts.at[i], budget.compute);
+        if (tx_is_loop(stmts.at[i])) tx_schedule_compute_loop(plan, stmts.at[i], budget.compute);
 }

@@ -1,7 +1,6 @@
 """Tiles and elements at the edges of shared buffers, fragments, TMEM and local arrays."""
 
 import re
-import subprocess
 import sys
 import textwrap
 import warnings
@@ -9,7 +8,7 @@ import warnings
 import numpy as np
 import pytest
 
-from harness import ARCHS, EXAMPLES, f16, f32, poisoned
+from harness import ARCHS, BUILD_DIR, EXAMPLES, f16, f32, poisoned, run
 
 FORMS = ["scheduled", "sequential", "printed"]
 
@@ -298,8 +297,7 @@ def test_a_trap_on_a_gpu_names_its_line(tmp_path, source):
         import numpy as np, tirxc
         x = np.zeros((8, 32), np.float32)
         tirxc.Gpu().run(tirxc.compile({str(path)!r}).run, x, x.copy(), 2)"""
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert result.returncode != 0
+    result = run(sys.executable, "-c", script, status=1, env={"PYTHONPATH": BUILD_DIR / "python"})
     assert f"load.tirx:{line_of(source, 'copy_async')}: run:" in result.stderr
     assert "a tile passes the edge of s" in result.stderr
 

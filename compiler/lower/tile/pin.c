@@ -46,22 +46,47 @@ static bool is_worth_pinning(const View *dst, ExprList operands) {
     return bytes > FEW_BYTES && bytes >= thread_bytes(dst);
 }
 
-static void pin(Lowering *l, const View *view) {
+/* The byte offsets of the words that hold this thread's share of the view. */
+static ExprList words_of(Lowering *l, const View *view) {
     Builder *b = &l->b;
     Registers dst = tx_registers(b, view);
     StepList registers = tx_registers_share(l, &dst).registers;
     int bytes = tx_dtype_bytes(view->dtype);
     int64_t end =
         tx_layout_span(view->buffer->layout, AXIS_M) * tx_dtype_bytes(view->buffer->dtype);
-    Type word = tx_scalar_type(bytes > WORD_BYTES ? DT_U64 : DT_U32);
-    InlinePtx ptx = tx_ptx_begin(b, 0);
+    ExprList offsets = {0};
     for (const Register *r = registers.at; r != VEC_END(&registers); r++) {
         int64_t offset = (dst.layout.offset.on[AXIS_M] + r->index) * bytes;
         if (offset % WORD_BYTES == 0 && offset + WORD_BYTES <= end &&
             !tx_is_padding(dst.layout.shape, r))
-            tx_ptx_operand(&ptx, tx_read(b, view->buffer, tx_i32(b, offset), word));
+            VEC_PUSH(b->job, &offsets, tx_i32(b, offset));
     }
+    return offsets;
+}
+
+static void pin(Lowering *l, const View *view) {
+    Type word = tx_scalar_type(tx_dtype_bytes(view->dtype) > WORD_BYTES ? DT_U64 : DT_U32);
+    ExprList offsets = words_of(l, view);
+    InlinePtx ptx = tx_ptx_begin(&l->b, 0);
+    for (int i = 0; i < offsets.count; i++)
+        tx_ptx_operand(&ptx, tx_read(&l->b, view->buffer, offsets.at[i], word));
     tx_ptx_emit(&ptx, DT_VOID);
+}
+
+/* LLVM would drop a plain copy into a wgmma's operand, and make the values in its registers while
+ * the last wgmma still reads them. */
+static void pin_copy(Lowering *l, const View *dst) {
+    Builder *b = &l->b;
+    bool is_operand = false;
+    for (int i = 0; i < l->held_fragments.count; i++)
+        is_operand |= l->held_fragments.at[i].buffer == dst->buffer &&
+                      !l->held_fragments.at[i].is_accumulator;
+    ExprList offsets = is_operand ? words_of(l, dst) : (ExprList){0};
+    Type word = tx_scalar_type(DT_U32);
+    for (int i = 0; i < offsets.count; i++) {
+        Expr *value = tx_read(b, dst->buffer, offsets.at[i], word);
+        tx_write(b, dst->buffer, offsets.at[i], tx_asm(b, "mov.b32 $0, $1;", word, TX_ARGS(value)));
+    }
 }
 
 /* The accumulator of the gemm that follows `s` with no more than small work between, or NULL. */
@@ -113,8 +138,11 @@ static void hand_on_registers(Lowering *l, const Stmt *s, ExprList operands) {
 void tx_pin_result(Lowering *l, const Stmt *s) {
     const View *dst = s->value->args[0]->view;
     Expr *value = s->value->args[1];
-    if (dst->buffer->space != SPACE_FRAGMENT || dst->dtype == DT_BOOL || value->op == OP_VIEW)
+    if (dst->buffer->space != SPACE_FRAGMENT || dst->dtype == DT_BOOL) return;
+    if (value->op == OP_VIEW) {
+        pin_copy(l, dst);
         return;
+    }
     ExprList operands = {0};
     tx_tile_operands(l->b.job, value, &operands);
     if (!is_worth_pinning(dst, operands) || !is_kept_across_sync(&l->b, s, dst)) return;

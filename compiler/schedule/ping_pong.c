@@ -1,4 +1,4 @@
-/* stagger.c: let the compute role's warpgroups take turns at the tensor cores.
+/* ping_pong.c: let the compute role's warpgroups take turns at the tensor cores.
  *
  * Left alone they run in step: all issue MMAs, and then all do elementwise work. With a turn that
  * goes round, one's elementwise work runs beside another's MMAs.
@@ -7,14 +7,14 @@
  *            gemm_async(...)              gemm_async(...);  gemm_async(...)
  *                                         turn[g + 1].arrive() */
 #include "analysis/dependence.h"
-#include "schedule/rotate.h"
+#include "schedule/order.h"
 
 enum { EVERY_GROUP = -1 };
 
-/* The barriers on which the warpgroups get their turns, or NULL if there is one warpgroup. */
+/* The barriers on which the warpgroups get their turns. */
 static Buffer *declare_turns(Plan *plan) {
     int groups = plan->kernel->warps / TX_WARPGROUP_WARPS;
-    if (plan->turns || groups < 2) return plan->turns;
+    if (plan->turns) return plan->turns;
     Builder top = tx_build_at_top(plan->kernel);
     plan->turns =
         tx_declare_barriers(&top, "turn", SPACE_NAMED_BARRIER, groups, 2 * TX_WARPGROUP_THREADS);
@@ -47,21 +47,14 @@ static bool meets_before_next_turn(const Plan *plan, Stmt *s) {
     return true;
 }
 
-void tx_stagger(Plan *plan, Stmt *loop, StmtList gemms) {
+void tx_play_ping_pong(Plan *plan, Stmt *loop, Stmt *first, Stmt *last) {
     Kernel *kernel = plan->kernel;
-    Stmt *first = gemms.at[0], *last = gemms.at[gemms.count - 1];
-    /* Nothing in a turn may need the other warpgroups, which are waiting for theirs. */
-    for (Stmt *s = first; s != last; s = s->next)
-        if (tx_has_op(s, OP_MMA_WAIT) || tx_has_op(s, OP_SYNC) || tx_has_op(s, OP_MEET) ||
-            (!tx_is_op(s, OP_GEMM_ASYNC) && tx_accesses(plan->job, s).count > 0))
-            return;
     Buffer *turns = declare_turns(plan);
-    if (!turns || tx_mentions(loop, turns)) return; /* an inner loop has them */
     Builder b = tx_build_before(kernel, loop);
     emit_turn(&b, turns, OP_ARRIVE, turns->shape.extent[0] - 1);
     b = tx_build_before(kernel, first);
     emit_turn(&b, turns, OP_MEET, EVERY_GROUP);
-    b = tx_build_after(kernel, last->next); /* its commit */
+    b = tx_build_after(kernel, last);
     emit_turn(&b, turns, OP_ARRIVE, EVERY_GROUP);
     b = tx_build_after(kernel, loop);
     emit_turn(&b, turns, OP_MEET, 0); /* takes back the turn that the last iteration gave */
@@ -69,5 +62,4 @@ void tx_stagger(Plan *plan, Stmt *loop, StmtList gemms) {
      * its two arrivals would complete the barrier between them. */
     if (!meets_before_next_turn(plan, b.before ? b.before->prev : b.block->last))
         tx_emit_bare(&b, OP_SYNC);
-    tx_remark(b.job, loop->loc, "the warpgroups take turns to issue their MMAs");
 }

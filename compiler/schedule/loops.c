@@ -1,0 +1,115 @@
+/* loops.c: takes one role's loop through its graph and its schedule to the expander, and tells the
+ * author what came of it. */
+#include <string.h>
+
+#include "analysis/dependence.h"
+#include "schedule/order.h"
+#include "support/text.h"
+
+static const char *step_text(Job *job, const Step *step) {
+    if (step->channel)
+        return tx_format(job, "%s `%s`", step->kind == STEP_WAIT ? "wait for" : "signal",
+                         step->channel->name);
+    if (step->work.cycles[ENGINE_TENSOR] > 0)
+        return tx_format(job, "gemm of line %d", tx_line_of(step->gemm ? step->gemm : step->stmt));
+    return step->accesses.count > 0 ? tx_format(job, "line %d", tx_line_of(step->stmt)) : NULL;
+}
+
+static const char *order_text(const Schedule *schedule) {
+    Job *job = schedule->graph->plan->job;
+    Text text = {.job = job};
+    const char *previous = "";
+    for (int at = 0; at < schedule->graph->steps.count; at++) {
+        const char *step = step_text(job, tx_step_at(schedule, at));
+        if (!step || strcmp(step, previous) == 0) continue;
+        tx_append(&text, "%s%s%s", *previous ? ", " : "", step,
+                  schedule->is_delayed[schedule->order[at]] ? " (delayed)" : "");
+        previous = step;
+    }
+    return tx_text(&text);
+}
+
+static void explain(const Schedule *schedule, const char *role) {
+    const Graph *graph = schedule->graph;
+    Job *job = graph->plan->job;
+    if (!job->explain) return;
+    Work work = {0};
+    for (int i = 0; i < graph->steps.count; i++) work = tx_add_work(work, graph->steps.at[i].work);
+    Engine busiest = tx_busiest_engine(work);
+    Loc loc = graph->loop->loc;
+    tx_remark(job, loc,
+              "in each iteration, %s: %s\nits busiest engine is %s, for a predicted %.0f cycles",
+              role, order_text(schedule), tx_engine_name(busiest), work.cycles[busiest]);
+    if (tx_delays_gemm(schedule))
+        tx_remark(job, loc,
+                  "a delayed gemm is issued in the next iteration, and runs beside its work");
+    if (schedule->carries)
+        tx_remark(job, loc, "one batch of MMAs stays in flight across iterations");
+    if (schedule->is_ping_pong)
+        tx_remark(job, loc, "the warpgroups take turns to issue their MMAs");
+}
+
+static bool is_small(const Stmt *loop) {
+    int steps = 0;
+    for (const Stmt *s = loop->body.first; s; s = s->next) steps += s->kind != STMT_DECLARE;
+    return steps <= TX_MAX_STEPS;
+}
+
+static Body prepare(Plan *plan, Stmt *loop) {
+    if (is_small(loop)) return tx_prepare_body(plan, loop);
+    if (tx_has_op(loop, OP_GEMM))
+        tx_warning(
+            plan->job, loop->loc,
+            "this loop waits for each of its gemms, since it has more than %d statements: use "
+            "`range` where you unroll",
+            TX_MAX_STEPS);
+    return (Body){0};
+}
+
+bool tx_overlap_in_place(Plan *plan, Stmt *loop) {
+    Body body = prepare(plan, loop);
+    if (body.wgmmas.count == 0) return false;
+    Graph graph = tx_build_graph(&body);
+    Schedule schedule = tx_keep_order(&graph);
+    explain(&schedule, "the threads run");
+    tx_expand(&schedule);
+    return schedule.carries;
+}
+
+void tx_schedule_compute_loop(Plan *plan, Stmt *loop, int registers) {
+    Body body = prepare(plan, loop);
+    if (body.wgmmas.count == 0) return;
+    StmtList copies = tx_copy_operands(&body);
+    Graph graph = tx_build_graph(&body);
+    Schedule schedule = tx_search_order(&graph, registers);
+    if (copies.count > 0 && !tx_delays_gemm(&schedule)) {
+        tx_remove_copies(&body, copies);
+        graph = tx_build_graph(&body);
+        schedule = tx_search_order(&graph, registers);
+    }
+    explain(&schedule, "the compute role runs");
+    tx_expand(&schedule);
+}
+
+/* The MMA role's waits depend on both other roles, so every channel of the loop must be spare, and
+ * not only its own. */
+static bool has_only_spare_channels(const Plan *plan, const Stmt *original) {
+    for (int i = 0; i < plan->channels.count; i++) {
+        const Channel *channel = plan->channels.at[i];
+        int taken = 0;
+        TX_EACH_STMT (s, &original->body) {
+            if (!tx_is_op(s, OP_WAIT) || tx_operand_buffer(s, 0) != channel->empty) continue;
+            if (++taken > 1 || channel->stages < 2 || tx_enclosing_loop(s) != original)
+                return false;
+        }
+    }
+    return true;
+}
+
+void tx_schedule_mma_loop(Plan *plan, const Stmt *original, Stmt *loop) {
+    if (!plan->operands_full || !is_small(loop) || !has_only_spare_channels(plan, original)) return;
+    Graph graph = tx_build_graph(&(Body){.plan = plan, .loop = loop});
+    Schedule schedule = tx_order_mmas(&graph);
+    explain(&schedule, "the MMA role runs");
+    if (tx_delays_gemm(&schedule)) tx_expand(&schedule);
+}
