@@ -13,6 +13,7 @@ from ..writer import CTAS, between
 BLOCKS = 4  # tiles down an input, and pages in a cache
 TALL = 64  # the fewest rows that the large MMAs take
 REGISTERS = 96  # of accumulators in a thread, past which new ones are narrow
+SHARED_BYTES = 80 * 1024  # of operands, likewise
 
 
 class Tile(NamedTuple):
@@ -40,8 +41,11 @@ class GemmChains:
         self.dtype = k.pick("f16", "bf16")
         self.rows = k.pick(64, 64, 128) if k.threads == 128 else k.pick(128, 128, 128, 64)
         self.widths = k.pick((32, 32), (32, 64), (32, 64), (64, 64), (16, 64))
+        self.room = REGISTERS
+        if k.threads == 256 and k.chance(0.15):  # these outgrow TMEM unless it is reused
+            self.widths, self.room = (64, 128, 128), 3 * REGISTERS
         self.restlessness = k.pick(0, 0, 0, 0.1, 0.25)  # how often a branch or a jump comes
-        self.registers = 0
+        self.registers = self.shared_bytes = 0
         self.tiles = []  # those that this line can read
         self.unread = []  # results that nothing has used yet
         self.carried = []
@@ -164,9 +168,14 @@ class GemmChains:
 
     # Operands
 
-    def load(self, rows, columns, is_resident):
-        k, name = self.k, self.k.fresh("x")
+    def buffer(self, stem, rows, columns):
+        name = self.k.fresh(stem)
         self.declarations.append(f"{name} = shared({self.dtype}[{rows}, {columns}])")
+        self.shared_bytes += 2 * rows * columns
+        return name
+
+    def load(self, rows, columns, is_resident):
+        k, name = self.k, self.buffer("x", rows, columns)
         column = k.pick(0, 0, 0, 1, "cta_id()")
         if is_resident:
             row = k.pick(f"({self.turn}) % {BLOCKS}", f"({self.turn}) % {BLOCKS}", 0)
@@ -191,7 +200,7 @@ class GemmChains:
         k = self.k
         ready = [tile for tile in self.tiles if not tile.is_result]
         ready = [t for tile in ready for t in (tile, tile.T) if t.shape == (rows, columns)]
-        if ready and k.chance(0.4):
+        if ready and k.chance(0.4 if self.shared_bytes < SHARED_BYTES else 1):
             return k.pick(*ready)
         is_resident = k.chance(0.6 if is_left else 0.1)
         if k.chance(0.1 if is_left else 0.6):
@@ -225,8 +234,7 @@ class GemmChains:
         if k.chance(0.8):
             name = k.bind("p", value)
         else:
-            name = k.fresh("p")
-            self.declarations.append(f"{name} = shared({self.dtype}[{tile.rows}, {tile.columns}])")
+            name = self.buffer("p", *tile.shape)
             k.line(f"{name}[:] = {value}")
         self.tiles.append(Tile(name, *tile.shape))
         return self.tiles[-1]
@@ -234,7 +242,8 @@ class GemmChains:
     # Gemms
 
     def width(self):
-        return self.k.pick(*self.widths) if self.registers < REGISTERS else 16
+        has_room = self.registers < self.room and self.shared_bytes < SHARED_BYTES
+        return self.k.pick(*self.widths) if has_room else 16
 
     def operands(self, gemms_left):
         k = self.k
@@ -245,12 +254,12 @@ class GemmChains:
         elif (named := [t for t in self.tiles if t.text[0] == "p"]) and k.chance(0.7):
             source = k.pick(*named)
         else:
-            source = self.operand(self.rows, k.pick(*self.widths), is_left=True)
+            source = self.operand(self.rows, self.width(), is_left=True)
             return source, self.operand(source.columns, self.width(), is_left=False)
         if k.chance(0.25):
-            b = source.T if source.rows == TALL and k.chance(0.4) else source
+            b = source.T if source.rows <= max(self.widths) and k.chance(0.4) else source
             return self.operand(k.pick(TALL, self.rows), b.rows, is_left=True), b
-        a = source.T if k.chance(0.3 if source.columns == TALL else 0.02) else source
+        a = source.T if k.chance(0.3 if source.columns >= TALL else 0.02) else source
         return a, self.operand(a.columns, self.width(), is_left=False)
 
     def new_result(self, stem, rows, columns):
@@ -261,7 +270,7 @@ class GemmChains:
         """An accumulator that lives across the loop, and is stored after it."""
         k = self.k
         same = [tile for tile in self.carried if tile.shape == (rows, columns)]
-        if same and k.chance(0.3 if self.registers < REGISTERS else 1):
+        if same and k.chance(0.3 if self.registers < self.room else 1):
             return k.pick(*same)
         tile = self.new_result("acc", rows, columns)
         self.carried.append(tile)
