@@ -53,7 +53,6 @@ typedef struct Codegen {
     ExprTable known;    /* the expressions that are already computed */
     struct Region *block, *statement;
     struct Loop *loop;
-    bool may_poll;       /* the innermost loop is a `while` */
     int statement_count; /* so far */
     SlotList spare_slots[DT_COUNT];
 

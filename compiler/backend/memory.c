@@ -76,8 +76,8 @@ Value tx_generate_read(Codegen *g, const Expr *e) {
     if (v.lanes > 1) type = LLVMVectorType(type, (unsigned)v.lanes);
     LLVMValueRef load = LLVMBuildLoad2(g->ir, type, accessed_pointer(g, e), "");
     LLVMSetAlignment(load, alignment(bytes));
-    LLVMSetVolatile(load, buffer->is_volatile ||
-                              (g->may_poll && buffer->is_written && e->type.lanes == 1));
+    /* Others may be adding to an element, and a later read should not give an earlier value. */
+    LLVMSetVolatile(load, buffer->is_volatile || (buffer->is_atomic && e->type.lanes == 1));
     if (tx_is_invariant(g->kernel, buffer)) {
         static const char kind[] = "invariant.load"; /* ld.global.nc */
         LLVMSetMetadata(load, LLVMGetMDKindIDInContext(g->context, kind, strlen(kind)),

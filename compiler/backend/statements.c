@@ -181,11 +181,8 @@ static void forbid_unrolling(Codegen *g, LLVMValueRef back_edge) {
 /* Fills the builder's block with the body, and leaves the builder in the loop's `next`. */
 static void generate_loop_body(Codegen *g, const Stmt *s, Loop *loop) {
     Loop *outer = g->loop;
-    bool outer_polls = g->may_poll;
     g->loop = loop;
-    g->may_poll = s->kind == STMT_WHILE;
     generate_block(g, &s->body);
-    g->may_poll = outer_polls;
     g->loop = outer;
     if (outer) outer->has_calls |= loop->has_calls;
     LLVMBuildBr(g->ir, loop->next);

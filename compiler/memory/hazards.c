@@ -27,20 +27,19 @@ static bool find_thread_id(void *context, Expr *e) {
 
 typedef struct Pointer {
     const Hazards *h;
-    bool is_named; /* whether only the addresses that names hold count */
     Buffer *pointee;
 } Pointer;
 
 static bool find_pointee(void *context, Expr *e) {
     Pointer *p = context;
-    if (e->op == OP_ADDRESS && !p->is_named) p->pointee = e->args[0]->view->buffer;
+    if (e->op == OP_ADDRESS) p->pointee = e->args[0]->view->buffer;
     if (e->op == OP_VAR && e->var->id < p->h->var_count && p->h->pointees[e->var->id])
         p->pointee = p->h->pointees[e->var->id];
     return e->op != OP_VIEW;
 }
 
-static Buffer *pointee_of(const Hazards *h, Expr *e, bool is_named) {
-    Pointer pointer = {h, is_named, NULL};
+static Buffer *pointee_of(const Hazards *h, Expr *e) {
+    Pointer pointer = {h, NULL};
     tx_visit(e, find_pointee, &pointer);
     return pointer.pointee;
 }
@@ -56,7 +55,7 @@ Hazards tx_hazards(Kernel *kernel) {
     TX_EACH_STMT (s, &kernel->body) {
         if ((s->kind == STMT_LET || s->kind == STMT_SET) && !h.pointees[s->var->id] &&
             s->value->op != OP_ASM)
-            h.pointees[s->var->id] = pointee_of(&h, s->value, false);
+            h.pointees[s->var->id] = pointee_of(&h, s->value);
         /* A role counts its threads anew, so a number taken outside means something else in it. */
         if (s->kind != STMT_LET || s->var->kind != VAR_LET ||
             (kernel->roles.count > 0 && !tx_enclosing(s, STMT_ROLE)))
@@ -136,10 +135,16 @@ bool tx_is_memory_fence(const Stmt *s) {
     return s && tx_is_op(s, OP_FENCE) && strncmp(s->value->args[0]->string, "async", 5) != 0;
 }
 
-/* Inline PTX may reach any part of a buffer through an address that was taken earlier. */
+/* Inline PTX reaches just the element of a plain address(view), unless it adds an offset or moves
+ * a vector. Through any other address it may reach the whole buffer. */
 static void add_pointees(Hazards *h, Stmt *s, AccessList *accesses) {
     for (int i = 0; tx_is_op(s, OP_ASM) && i < s->value->count; i++) {
-        Buffer *buffer = pointee_of(h, s->value->args[i], true);
+        const char *text = s->value->args[0]->string;
+        Expr *operand = s->value->args[i];
+        if (operand->op == OP_ADDRESS && !strchr(text, '+') && !strstr(text, ".v2") &&
+            !strstr(text, ".v4"))
+            continue;
+        Buffer *buffer = pointee_of(h, operand);
         if (buffer && buffer->space != SPACE_MBARRIER)
             VEC_PUSH(h->b.job, accesses, (Access){s, tx_whole(&h->b, buffer)->view, true, true});
     }

@@ -5,8 +5,8 @@
  *                gemm(o, p, v)                    if runs: gemm(o, p, v)
  */
 #include "analysis/dependence.h"
-#include "ir/storage.h"
 #include "ir/tiles.h"
+#include "memory/allocator.h"
 #include "schedule/graph.h"
 #include "support/text.h"
 
@@ -19,13 +19,14 @@ static bool is_written_by_threads(const Plan *plan, const Block *block, const Bu
 }
 
 /* What an asynchronous op uses shares its memory with nothing. */
-static bool all_fit_side_by_side(const Kernel *kernel) {
-    enum { LATE_BYTES = 4096 }; /* for barriers and the scratch of reductions */
-    int64_t bytes = LATE_BYTES;
-    TX_EACH_STMT (s, &kernel->body)
-        if (s->kind == STMT_DECLARE && s->buffer->space == SPACE_SHARED)
-            bytes += tx_slot_size(s->buffer) * tx_scope_of(kernel, s).instances;
-    return bytes <= kernel->target->shared_bytes;
+static Intent pin_operands(const void *loop, const Access *access) {
+    return tx_is_op(access->stmt, OP_GEMM) && tx_contains(loop, access->stmt) ? INTENT_PIN
+                                                                              : INTENT_KEEP;
+}
+
+static bool has_room(const Body *body) {
+    return tx_fits(body->plan->kernel, SPACE_SHARED,
+                   (Forecast){.intent = pin_operands, .context = body->loop});
 }
 
 static bool can_be_async(const Body *body, Stmt *gemm) {
@@ -41,7 +42,7 @@ static bool can_be_async(const Body *body, Stmt *gemm) {
         if (buffer->space != SPACE_SHARED) continue;
         if (tx_find_address(kernel, buffer) ||
             (is_written_by_threads(body->plan, &body->loop->body, buffer) &&
-             (tx_channel_of(body->plan, buffer) || !all_fit_side_by_side(kernel))))
+             (tx_channel_of(body->plan, buffer) || !has_room(body))))
             return false;
     }
     return true;

@@ -30,10 +30,12 @@ static tirx_error *check_residency(const Program *program, const Binding *bindin
     error = tx_fail_more(
         error, " and the %" PRId64 " SMs of %s hold %" PRIu64, binding->capacity.sm_count,
         program->driver->simulated ? "the simulator (TIRX_SIM_SMS)" : "this GPU", room);
-    if (cluster == 1) return tx_fail_more(error, "; launch at most `resident_clusters` CTAs");
-    return tx_fail_more(
-        error, " in clusters of %" PRIu64 "; launch at most `resident_clusters * %" PRIu64 "` CTAs",
-        cluster, cluster);
+    error = cluster == 1 ? tx_fail_more(error, "; launch at most `resident_clusters` CTAs")
+                         : tx_fail_more(error,
+                                        " in clusters of %" PRIu64
+                                        "; launch at most `resident_clusters * %" PRIu64 "` CTAs",
+                                        cluster, cluster);
+    return tx_fail_more(error, ", or with resident=False if they wait only for earlier ones");
 }
 
 /* Leaves a zero in `grid` if there is nothing to launch. */

@@ -169,6 +169,15 @@ def test_asm_through_a_named_address(device):
     check(device, body, rotated([True]))
 
 
+def test_asm_that_adds_to_its_address(device):
+    body = """
+        if t < 91:
+            other = asm("ld.shared.b32 $0, [$1+148];", address(s[t]), result=i32)
+            s[t] = other + 1
+    """
+    check(device, body, rotated([THREADS < 91]))
+
+
 def test_arms_that_wait_for_each_other_still_run_side_by_side(device):
     body = """
         ready = mbarrier(count=64)

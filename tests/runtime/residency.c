@@ -41,7 +41,8 @@ static void a_grid_that_must_fit_and_does_not_is_refused(void **state) {
     reload(s);
     expect_error(launch(s, NULL), TIRX_ERR_ARGUMENT,
                  "the grid has 132 CTAs (M = 20, N = 12) and the 132 SMs of this GPU hold 120 in "
-                 "clusters of 4; launch at most `resident_clusters * 4` CTAs");
+                 "clusters of 4; launch at most `resident_clusters * 4` CTAs, or with "
+                 "resident=False if they wait only for earlier ones");
     assert_int_equal(fake.launches, 1);
     s->s = tirx_int_arg(30);
     expect_ok(launch(s, NULL));
