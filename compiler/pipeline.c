@@ -46,6 +46,7 @@ static const Pass passes[] = {
     {"order-flags", tx_order_flags},
     {"check-scopes", tx_check_scopes}, /* after staging, which narrows per-thread tile ops */
     {"infer-layouts", infer_layouts},
+    {"defer-reductions", tx_defer_reductions},
     {"schedule", tx_schedule},
     {"settle", settle},
     {TX_LAST_SOURCE_PASS, finish_source},

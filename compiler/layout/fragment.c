@@ -3,34 +3,52 @@
 
 #include "support/numbers.h"
 
-enum { MAX_THREADS = 1024 };
+enum { WARP_THREADS = 32, MAX_THREADS = 1024, SET_WORDS = MAX_THREADS / 64 };
 
 typedef struct ThreadSet {
-    bool has[MAX_THREADS];
+    uint64_t bits[SET_WORDS];
 } ThreadSet;
+
+static bool add_thread(ThreadSet *set, int64_t thread) {
+    if (thread < 0 || thread >= MAX_THREADS || set->bits[thread / 64] >> thread % 64 & 1)
+        return false;
+    set->bits[thread / 64] |= UINT64_C(1) << thread % 64;
+    return true;
+}
 
 /* Replaces the set by every sum of a member and the thread of one of `extent` coordinates. */
 static void spread(ThreadSet *set, const IterList *iters, int64_t extent) {
     ThreadSet steps = {0}, sums = {0};
     for (int64_t x = 0; x < extent; x++) {
         int64_t step = tx_iters_apply(iters, x, AXIS_TX);
-        if (step >= 0 && step < MAX_THREADS) steps.has[step] = true;
+        if (!add_thread(&steps, step)) continue;
+        int words = (int)step / 64, shift = (int)step % 64;
+        for (int i = 0; i + words < SET_WORDS; i++)
+            sums.bits[i + words] |=
+                set->bits[i] << shift | (i > 0 && shift > 0 ? set->bits[i - 1] >> (64 - shift) : 0);
     }
-    for (int step = 0; step < MAX_THREADS; step++)
-        for (int t = 0; steps.has[step] && t + step < MAX_THREADS; t++)
-            sums.has[t + step] |= set->has[t];
     *set = sums;
 }
 
 static ThreadSet first_element_threads(const Layout *layout) {
     ThreadSet set = {0};
-    int64_t first = layout->offset.on[AXIS_TX];
-    if (first >= 0 && first < MAX_THREADS) set.has[first] = true;
+    add_thread(&set, layout->offset.on[AXIS_TX]);
     spread(&set, &layout->replica, tx_iters_size(&layout->replica));
     return set;
 }
 
+/* Whether the two differ at most in how they number registers. */
+static bool deals_alike(const IterList *x, const IterList *y) {
+    if (x->count != y->count) return false;
+    for (int i = 0; i < x->count; i++)
+        if (x->at[i].extent != y->at[i].extent || x->at[i].axis != y->at[i].axis ||
+            (x->at[i].axis != AXIS_M && x->at[i].stride != y->at[i].stride))
+            return false;
+    return true;
+}
+
 static bool dim_supplies(const IterList *source, const IterList *target, int64_t extent) {
+    if (deals_alike(source, target)) return true;
     for (int64_t x = 0; x < extent; x++) {
         if (tx_iters_apply(source, x, AXIS_TX) != tx_iters_apply(target, x, AXIS_TX)) return false;
         if (tx_iters_apply(source, x, AXIS_M) !=
@@ -50,8 +68,8 @@ bool tx_layout_supplies(const Layout *source, const Layout *target) {
         else if (!dim_supplies(&source->dims[d - lead], &target->dims[d], extent))
             return false;
     }
-    for (int t = 0; t < MAX_THREADS; t++)
-        if (needs.has[t] && !have.has[t]) return false;
+    for (int i = 0; i < SET_WORDS; i++)
+        if (needs.bits[i] & ~have.bits[i]) return false;
     return true;
 }
 
@@ -131,6 +149,39 @@ bool tx_layout_of_reduction(Layout *layout, int axis) {
     tx_layout_compact(&result);
     *layout = result;
     return true;
+}
+
+static bool keeps_bit(const IterList *iters, const Iter *own, int64_t bit) {
+    for (int i = 0; i < iters->count; i++) {
+        const Iter *iter = &iters->at[i];
+        if (iter->axis == AXIS_TX && iter->stride > own->stride && iter->stride % (2 * bit) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* Whether flipping this bit of a thread's number changes its part of `iter` and nothing else. */
+static bool owns_lane_bit(const Layout *layout, const Iter *iter, int64_t bit) {
+    if (bit >= WARP_THREADS || !tx_is_pow2(bit)) return false;
+    if (iter->extent * iter->stride % (2 * bit) != 0) return false;
+    if (layout->offset.on[AXIS_TX] % (2 * bit) != 0) return false;
+    for (int d = 0; d < layout->shape.rank; d++)
+        if (!keeps_bit(&layout->dims[d], iter, bit)) return false;
+    return keeps_bit(&layout->replica, iter, bit);
+}
+
+Partners tx_reduction_partners(const Layout *layout, int axis) {
+    Partners partners = {0};
+    for (int d = 0; d < layout->shape.rank; d++)
+        for (int i = 0; (axis < 0 || axis == d) && i < layout->dims[d].count; i++) {
+            const Iter *iter = &layout->dims[d].at[i];
+            if (iter->axis != AXIS_TX) continue;
+            Iter rest = *iter;
+            for (; owns_lane_bit(layout, iter, rest.stride); rest.stride *= 2, rest.extent /= 2)
+                partners.lane_mask |= (int)rest.stride;
+            if (rest.extent > 1) partners.others.at[partners.others.count++] = rest;
+        }
+    return partners;
 }
 
 void tx_layout_insert_dim(Layout *layout, int dim) {

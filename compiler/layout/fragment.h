@@ -18,6 +18,13 @@ bool tx_layout_expand(Layout *layout, Shape shape, int run);
 
 /* The layout of a reduction's result: over `axis`, or over everything if that is negative. */
 bool tx_layout_of_reduction(Layout *layout, int axis);
+/* The threads that hold parts of one result of that reduction. */
+typedef struct Partners {
+    int lane_mask;   /* the bits of a lane's number, which shuffles cover */
+    IterList others; /* the rest, which meet in shared memory */
+} Partners;
+
+Partners tx_reduction_partners(const Layout *layout, int axis);
 /* Gives a reduction's result the reduced dimension back, with extent 1. */
 void tx_layout_insert_dim(Layout *layout, int dim);
 

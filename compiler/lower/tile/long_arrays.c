@@ -2,6 +2,7 @@
  * element by element, as other tile ops are, it would take minutes to compile.
  *
  *   before: u[:] = t * t                 after: for i in range(4096): u[i] = t[i] * t[i] */
+#include "ir/reductions.h"
 #include "ir/tiles.h"
 #include "ir/walk.h"
 #include "lower/tile/tile.h"

@@ -6,13 +6,13 @@
  *
  * For the row sums of a wgmma accumulator that is 2 shuffles a row and no third step. Every thread
  * combines the same values in the same order, so the replicas of a result agree to the bit. */
+#include "ir/reductions.h"
 #include "ir/tiles.h"
 #include "layout/fragment.h"
 #include "lower/tile/registers.h"
 #include "lower/tile/tile.h"
+#include "paths/common/spread.h"
 #include "support/numbers.h"
-
-#include <math.h>
 
 enum {
     CHAINS = 4, /* independent runs of additions, to hide their latency */
@@ -27,34 +27,12 @@ typedef struct Reduction {
     int axis;    /* -1 for all */
     Registers source;
     Share share;
-    int lane_mask;   /* the bits of the lane's number that step 2 covers */
-    IterList others; /* the threads that step 3 covers */
+    Partners partners;
 
     Layout result;
     int count;
     Expr **values; /* by register of the result */
 } Reduction;
-
-Op tx_combining_op(Op reduction) {
-    if (reduction == OP_REDUCE_SUM) return OP_ADD;
-    if (reduction == OP_REDUCE_ANY) return OP_OR;
-    return reduction == OP_REDUCE_MAX ? OP_MAXIMUM : OP_MINIMUM;
-}
-
-DType tx_working_type(const Expr *reduction) {
-    DType dtype = reduction->type.dtype;
-    if (reduction->op == OP_REDUCE_ANY) return DT_BOOL;
-    if (tx_dtype_bytes(dtype) >= 4) return dtype;
-    return tx_is_float(dtype) ? DT_F32 : DT_I32;
-}
-
-/* `maximum` and `minimum` ignore a NaN. */
-Expr *tx_reduction_identity(Builder *b, Op combine, DType dtype) {
-    if (tx_is_float(dtype)) return tx_float(b, dtype, combine == OP_ADD ? -0.0 : NAN);
-    if (combine == OP_ADD || combine == OP_OR) return tx_int(b, dtype, 0);
-    int64_t lowest = !tx_is_signed(dtype) ? 0 : dtype == DT_I64 ? INT64_MIN : INT32_MIN;
-    return tx_int(b, dtype, combine == OP_MAXIMUM ? lowest : ~lowest);
-}
 
 /* What stands in for padding. */
 static Expr *identity(const Reduction *r) {
@@ -122,38 +100,6 @@ static void combine_registers(Reduction *r) {
 
 /* Step 2 */
 
-static bool keeps_bit(const IterList *iters, const Iter *own, int64_t bit) {
-    for (int i = 0; i < iters->count; i++) {
-        const Iter *iter = &iters->at[i];
-        if (iter->axis == AXIS_TX && iter->stride > own->stride && iter->stride % (2 * bit) != 0)
-            return false;
-    }
-    return true;
-}
-
-/* Whether flipping this bit of a thread's number changes its part of `iter` and nothing else. */
-static bool owns_lane_bit(const Layout *layout, const Iter *iter, int64_t bit) {
-    if (bit >= TX_WARP_THREADS || !tx_is_pow2(bit)) return false;
-    if (iter->extent * iter->stride % (2 * bit) != 0) return false;
-    if (layout->offset.on[AXIS_TX] % (2 * bit) != 0) return false;
-    for (int d = 0; d < layout->shape.rank; d++)
-        if (!keeps_bit(&layout->dims[d], iter, bit)) return false;
-    return keeps_bit(&layout->replica, iter, bit);
-}
-
-static void divide_threads(Reduction *r) {
-    const Layout *layout = &r->source.layout;
-    for (int d = 0; d < layout->shape.rank; d++)
-        for (int i = 0; is_reduced(r, d) && i < layout->dims[d].count; i++) {
-            const Iter *iter = &layout->dims[d].at[i];
-            if (iter->axis != AXIS_TX) continue;
-            Iter rest = *iter;
-            for (; owns_lane_bit(layout, iter, rest.stride); rest.stride *= 2, rest.extent /= 2)
-                r->lane_mask |= (int)rest.stride;
-            if (rest.extent > 1) r->others.at[r->others.count++] = rest;
-        }
-}
-
 static Expr *shuffle_xor(Builder *b, Expr *value, int bit) {
     if (tx_dtype_bytes(value->type.dtype) == 8) {
         Expr *bits = tx_bitcast(b, DT_U64, value);
@@ -169,101 +115,136 @@ static Expr *shuffle_xor(Builder *b, Expr *value, int bit) {
 
 static Expr *vote_any(const Reduction *r, Expr *value) {
     Builder *b = r->b;
-    if (r->lane_mask == LANE_BITS)
+    if (r->partners.lane_mask == LANE_BITS)
         return tx_intrinsic(b, "vote.any.sync", value->type, TX_ARGS(tx_i32(b, -1), value));
     uint32_t group = 0; /* the lanes that vote with lane 0 */
     for (int lane = 0; lane < TX_WARP_THREADS; lane++)
-        if ((lane & ~r->lane_mask) == 0) group |= UINT32_C(1) << lane;
+        if ((lane & ~r->partners.lane_mask) == 0) group |= UINT32_C(1) << lane;
     Expr *votes =
         tx_intrinsic(b, "vote.ballot.sync", tx_scalar_type(DT_U32), TX_ARGS(tx_i32(b, -1), value));
-    Expr *first = tx_op_k(b, OP_AND, r->l->thread, LANE_BITS & ~r->lane_mask);
+    Expr *first = tx_op_k(b, OP_AND, r->l->thread, LANE_BITS & ~r->partners.lane_mask);
     votes = TX_OP(b, OP_SHR, votes, tx_convert(b, DT_U32, first));
     return tx_let(b, "any", tx_op_k(b, OP_NE, tx_op_k(b, OP_AND, votes, group), 0));
 }
 
 static void combine_lanes(Reduction *r) {
     if (r->combine == OP_OR) {
-        for (int i = 0; r->lane_mask && i < r->count; i++) r->values[i] = vote_any(r, r->values[i]);
+        for (int i = 0; r->partners.lane_mask && i < r->count; i++)
+            r->values[i] = vote_any(r, r->values[i]);
         return;
     }
     for (int bit = 1; bit < TX_WARP_THREADS; bit *= 2)
-        for (int i = 0; (r->lane_mask & bit) && i < r->count; i++)
+        for (int i = 0; (r->partners.lane_mask & bit) && i < r->count; i++)
             r->values[i] = combine(r, r->values[i], shuffle_xor(r->b, r->values[i], bit));
 }
 
 /* Step 3 */
 
-/* The partial results as a tile: the result's dimensions, padding included, and a last one over the
- * threads that are still to be combined. */
-static Layout partials_layout(const Reduction *r) {
-    Layout layout = r->result;
-    layout.offset = (Place){0};
-    tx_layout_insert_dim(&layout, layout.shape.rank);
-    layout.dims[layout.shape.rank - 1] = r->others;
-    for (int d = 0; d < layout.shape.rank; d++)
-        layout.shape.extent[d] = (int32_t)tx_iters_size(&layout.dims[d]);
-    layout.replica = r->source.layout.replica;
+/* The scratch holds a value for each register of the result, each `holder` (a thread that has its
+ * own part of the result) and each `partner` (one of those that share that part). Lanes that differ
+ * in a holder lie side by side, a vector of registers each, and so meet in no bank:
+ *
+ *     [register / run][partner][holder][register % run]
+ *
+ * Where a whole warp is one holder, the partners lie side by side and are read as vectors:
+ *
+ *     [holder][register][partner] */
+typedef struct Scratch {
+    Buffer *buffer;
+    DType dtype;
+    Expr *start; /* of this holder, in bytes */
+    int run;
+    int run_stride, partner_stride; /* in elements */
+} Scratch;
+
+/* A matrix of holders by partners, over the threads. */
+static Layout meeting_layout(const Reduction *r) {
+    Layout layout = {.shape.rank = 2, .replica = r->source.layout.replica};
+    DigitList holders = tx_digits(r->b->job, &r->result, AXIS_TX);
+    for (int i = holders.count - 1; i >= 0; i--)
+        tx_iters_push(&layout.dims[0], holders.at[i].extent, holders.at[i].stride, AXIS_TX);
+    layout.dims[1] = r->partners.others;
+    for (int d = 0; d < 2; d++) layout.shape.extent[d] = (int32_t)tx_iters_size(&layout.dims[d]);
     for (int bit = 1; bit < TX_WARP_THREADS; bit *= 2)
-        if (r->lane_mask & bit) tx_iters_push(&layout.replica, 2, bit, AXIS_TX);
+        if (r->partners.lane_mask & bit) tx_iters_push(&layout.replica, 2, bit, AXIS_TX);
     tx_layout_canonicalize(&layout);
     return layout;
 }
 
-/* Where a register's row of partial results starts, in a row-major array of `shape`. */
-static Expr *row_start(Builder *b, Shape shape, const Share *share, const Register *reg) {
-    Expr *thread_part = tx_i32(b, 0);
-    int64_t register_part = 0, stride = shape.extent[shape.rank - 1];
-    for (int d = shape.rank - 2; d >= 0; stride *= shape.extent[d--]) {
-        thread_part = tx_add(b, thread_part, tx_op_k(b, OP_MUL, share->coordinate[d], stride));
-        register_part += reg->coordinate[d] * stride;
+static Scratch take_scratch(const Reduction *r, const Layout *meeting, const Share *share) {
+    Builder *b = r->b;
+    Scratch s = {.dtype = r->dtype == DT_BOOL ? DT_I32 : r->dtype, .run = 1, .partner_stride = 1};
+    int bytes = tx_dtype_bytes(s.dtype);
+    int holders = meeting->shape.extent[0], partners = meeting->shape.extent[1];
+    int holder_stride = r->count * partners;
+    s.run_stride = partners;
+    const IterList *iters = &meeting->dims[0];
+    bool is_one_pair = holder_stride <= 2; /* a second read would cost what its conflict does */
+    if (iters->count > 0 && iters->at[iters->count - 1].stride < TX_WARP_THREADS && !is_one_pair) {
+        holder_stride = s.run = (int)tx_gcd64(r->count, TX_VECTOR_BYTES / bytes);
+        s.partner_stride = holders * s.run;
+        s.run_stride = partners * s.partner_stride;
     }
-    thread_part = TX_OP(b, OP_WHERE, share->is_holder, thread_part, tx_i32(b, 0));
-    return tx_op_k(b, OP_ADD, thread_part, register_part);
+    Expr *base;
+    s.buffer = tx_scratch(r->l, holders * partners * r->count * bytes, &base);
+    Expr *own = tx_op_k(b, OP_MUL, share->coordinate[0], (int64_t)holder_stride * bytes);
+    s.start = tx_let(b, "row", tx_add(b, base, own));
+    return s;
 }
 
-static Expr *combine_row(const Reduction *r, Buffer *scratch, Expr *offset_bytes, DType stored,
-                         int count) {
-    Builder *b = r->b;
-    int bytes = tx_dtype_bytes(stored), lanes = (int)tx_gcd64(count, TX_VECTOR_BYTES / bytes);
-    Expr **terms = NEW_ARRAY(b->job, Expr *, count);
-    for (int i = 0; i < count; i += lanes) {
-        Expr *at = tx_op_k(b, OP_ADD, offset_bytes, (int64_t)i * bytes);
-        Expr *run = tx_let(b, "partials", tx_read(b, scratch, at, tx_vector_type(stored, lanes)));
-        for (int lane = 0; lane < lanes; lane++)
-            terms[i + lane] = tx_convert(b, r->dtype, tx_extract(b, run, lane, 1));
+static Expr *scratch_offset(Builder *b, const Scratch *s, int index, int partner) {
+    int64_t elements =
+        (int64_t)index / s->run * s->run_stride + (int64_t)partner * s->partner_stride;
+    return tx_op_k(b, OP_ADD, s->start, elements * tx_dtype_bytes(s->dtype));
+}
+
+static void write_partials(const Reduction *r, const Scratch *s, const Share *share) {
+    Builder owner = tx_build_if(r->b, share->is_owner), *b = &owner;
+    Expr *own = tx_op_k(b, OP_MUL, share->coordinate[1],
+                        (int64_t)s->partner_stride * tx_dtype_bytes(s->dtype));
+    for (int i = 0; i < r->count; i += s->run) {
+        Expr *parts[TX_VECTOR_BYTES];
+        for (int k = 0; k < s->run; k++) parts[k] = tx_convert(b, s->dtype, r->values[i + k]);
+        tx_write(b, s->buffer, tx_add(b, scratch_offset(b, s, i, 0), own),
+                 tx_pack(b, s->run, parts));
     }
-    return tx_let(b, "total", combine_chains(r, terms, count));
+}
+
+/* Combines the run of registers from `first` on. */
+static void read_partials(Reduction *r, const Scratch *s, int first, int partners) {
+    Builder *b = r->b;
+    int together = s->partner_stride > 1
+                       ? 1
+                       : (int)tx_gcd64(partners, TX_VECTOR_BYTES / tx_dtype_bytes(s->dtype));
+    Type type = tx_vector_type(s->dtype, together * s->run);
+    Expr **terms = NEW_ARRAY(b->job, Expr *, s->run * partners);
+    for (int p = 0; p < partners; p += together) {
+        Expr *read = tx_read(b, s->buffer, scratch_offset(b, s, first, p), type);
+        Expr *vector = tx_let(b, "partials", read);
+        for (int lane = 0; lane < type.lanes; lane++)
+            terms[lane % s->run * partners + p + lane / s->run] =
+                tx_convert(b, r->dtype, tx_extract(b, vector, lane, 1));
+    }
+    for (int k = 0; k < s->run; k++, terms += partners)
+        r->values[first + k] = tx_let(b, "total", combine_chains(r, terms, partners));
 }
 
 static void combine_through_memory(Reduction *r) {
-    Builder *b = r->b;
-    Layout layout = partials_layout(r);
-    int last = layout.shape.rank - 1;
-    Expr *thread = tx_op_k(b, OP_SUB, r->l->thread, r->source.layout.offset.on[AXIS_TX]);
-    Share share = tx_share(b, &layout, thread);
-    DType stored = r->dtype == DT_BOOL ? DT_I32 : r->dtype;
-    int bytes = tx_dtype_bytes(stored);
-    Expr *base, **rows = NEW_ARRAY(b->job, Expr *, r->count);
-    Buffer *scratch = tx_scratch(r->l, (int)tx_shape_size(layout.shape) * bytes, &base);
-    for (int i = 0; i < r->count; i++) {
-        Expr *start = row_start(b, layout.shape, &share, &share.registers.at[i]);
-        rows[i] = tx_let(b, "row", tx_add(b, base, tx_op_k(b, OP_MUL, start, bytes)));
-    }
-
+    Layout meeting = meeting_layout(r);
+    Expr *thread = tx_op_k(r->b, OP_SUB, r->l->thread, r->source.layout.offset.on[AXIS_TX]);
+    Share share = tx_share(r->b, &meeting, thread);
+    Scratch scratch = take_scratch(r, &meeting, &share);
     tx_emit_scope_sync(r->l);
-    Builder owner = tx_build_if(b, share.is_owner);
-    Expr *column = tx_op_k(b, OP_MUL, share.coordinate[last], bytes);
-    for (int i = 0; i < r->count; i++)
-        tx_write(&owner, scratch, tx_add(b, rows[i], column), tx_convert(b, stored, r->values[i]));
+    write_partials(r, &scratch, &share);
     tx_emit_scope_sync(r->l);
-    for (int i = 0; i < r->count; i++)
-        r->values[i] = combine_row(r, scratch, rows[i], stored, layout.shape.extent[last]);
+    for (int i = 0; i < r->count; i += scratch.run)
+        read_partials(r, &scratch, i, meeting.shape.extent[1]);
 }
 
 /* A scalar must also reach the threads that hold no part of the operand. */
 static bool needs_memory(const Reduction *r) {
     if (r->source.view->buffer->space == SPACE_LOCAL) return false;
-    return r->others.count > 0 ||
+    return r->partners.others.count > 0 ||
            (r->axis < 0 && tx_iters_size(&r->result.replica) < r->l->scope.threads);
 }
 
@@ -292,7 +273,7 @@ void tx_lower_reduce(Lowering *l, Stmt *s) {
     TX_ASSERT(b->job, tx_layout_of_reduction(&r.result, r.axis));
     r.count = (int)tx_layout_span(&r.result, AXIS_M);
 
-    divide_threads(&r);
+    r.partners = tx_reduction_partners(&r.source.layout, r.axis);
     combine_registers(&r);
     combine_lanes(&r);
     if (needs_memory(&r)) combine_through_memory(&r);

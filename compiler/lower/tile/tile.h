@@ -16,9 +16,4 @@ void tx_lower_atomic(Lowering *l, Stmt *s);
 /* Any of these, on a local array that is too long to unroll. Returns false for other statements. */
 bool tx_lower_long_array(Lowering *l, Stmt *s);
 
-/* A reduction's elementwise op, the type that it works in, and the value that changes nothing. */
-Op tx_combining_op(Op reduction);
-DType tx_working_type(const Expr *reduction);
-Expr *tx_reduction_identity(Builder *b, Op combine, DType dtype);
-
 #endif
