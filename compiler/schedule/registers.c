@@ -1,25 +1,68 @@
-/* registers.c: share the register file among the roles. */
+/* registers.c: share the register file among the roles, by what each needs.
+ *
+ * All warpgroups start with equal shares, which setmaxnreg then moves between them. The load and MMA
+ * roles get the least that serves them, and more as far as the compute role has no use for it. */
 #include "schedule/registers.h"
 
-enum { MOST_REGISTERS = 240 };
-/* A thread of the load or MMA role needs few, unless it moves data itself. */
-enum { ISSUING_REGISTERS = 40, COPYING_REGISTERS = 72, FEWEST_REGISTERS = 32 };
+#include "analysis/pressure.h"
+#include "support/numbers.h"
 
-/* The tensor cores' accumulators want all the registers that the other roles can spare. */
+enum { MOST_REGISTERS = 240 };
+
+/* A thread's registers: too few are spilled, which costs the compute role far more than the others. */
+typedef struct Need {
+    int least;  /* of a helper, if the compute role would spill otherwise */
+    int usual;  /* enough for most kernels */
+    int wanted; /* if they are to spare */
+} Need;
+
+static int round_down(int registers) {
+    return registers / TX_REGISTER_STEP * TX_REGISTER_STEP;
+}
+
+static int round_up(int registers) {
+    return (int)tx_min64(tx_round_up64(registers, TX_REGISTER_STEP), MOST_REGISTERS);
+}
+
+/* A thread that only issues work holds a stage and a parity for each channel, and an operand's base
+ * for each gemm. One that copies also holds addresses, and the data on its way. */
+static Need helpers_need(const Plan *plan, int compute_groups) {
+    enum { FEWEST = 24, FEW = 32, ISSUING = 40, COPYING = 72, COPYING_FREELY = 128, FOR_LOOPS = 16 };
+    if (tx_is_filled_by(plan, FILL_THREADS)) return (Need){COPYING, COPYING, COPYING_FREELY};
+    int usual = compute_groups > 2 ? FEW : ISSUING;
+    int held = round_up(FOR_LOOPS + 2 * plan->channels.count + 2 * plan->mmas.count);
+    return (Need){plan->mmas.count > 0 ? usual : FEWEST, usual, (int)tx_max64(usual, held)};
+}
+
+/* Arithmetic on a tile works with about half as many registers again. A wgmma that is overlapped
+ * with other work holds its tiles for longer, so that they may count double. */
+static Need compute_need(const Plan *plan) {
+    enum { FEW_SCALARS = 16, MANY_SCALARS = 48 };
+    int tiles = (int)tx_min64(tx_pressure(plan->kernel, &plan->kernel->body).registers,
+                              MOST_REGISTERS);
+    int wanted = tiles + (plan->kernel->target->has_wgmma ? tiles : tiles / 2) + MANY_SCALARS;
+    return (Need){.usual = round_up(tiles + FEW_SCALARS), .wanted = round_up(wanted)};
+}
+
 Budget tx_budget_registers(const Plan *plan) {
     const Kernel *kernel = plan->kernel;
+    if (kernel->warps % TX_WARPGROUP_WARPS != 0) return (Budget){0};
+    int groups = kernel->warps / TX_WARPGROUP_WARPS;
+    int helper_groups = (int)tx_ceil_div64(tx_helper_warps(plan), TX_WARPGROUP_WARPS);
+    int even = round_down(TX_REGISTER_FILE / ((groups + helper_groups) * TX_WARPGROUP_THREADS));
+    int total = even * (groups + helper_groups);
+    Need helpers = helpers_need(plan, groups), compute = compute_need(plan);
     bool has_gemm = plan->mmas.count > 0;
     TX_EACH_STMT (s, &kernel->body) has_gemm |= tx_is_op(s, OP_GEMM);
-    if (!has_gemm || kernel->warps % TX_WARPGROUP_WARPS != 0) return (Budget){0};
-    int groups = kernel->warps / TX_WARPGROUP_WARPS;
-    int helper_groups = (tx_helper_warps(plan) + TX_WARPGROUP_WARPS - 1) / TX_WARPGROUP_WARPS;
-    int even = TX_REGISTER_FILE / ((groups + helper_groups) * TX_WARPGROUP_THREADS) /
-               TX_REGISTER_STEP * TX_REGISTER_STEP;
-    Budget budget = {.helpers = tx_is_filled_by(plan, FILL_THREADS) ? COPYING_REGISTERS
-                                : groups > 2                        ? FEWEST_REGISTERS
-                                                                    : ISSUING_REGISTERS};
-    int left = even * (groups + helper_groups) - budget.helpers * helper_groups;
-    budget.compute = left / groups / TX_REGISTER_STEP * TX_REGISTER_STEP;
-    if (budget.compute > MOST_REGISTERS) budget.compute = MOST_REGISTERS;
-    return budget.compute > even ? budget : (Budget){0};
+    if (!has_gemm && compute.wanted <= even) return (Budget){0};
+
+    int spare = round_down((total - compute.wanted * groups) / helper_groups);
+    int left = round_down((total - compute.usual * groups) / helper_groups);
+    int given = spare >= helpers.usual  ? (int)tx_min64(spare, helpers.wanted)
+                : left >= helpers.usual ? helpers.usual
+                                        : helpers.least;
+    int rest = (int)tx_min64(round_down((total - given * helper_groups) / groups), MOST_REGISTERS);
+    /* The helpers also get what rounding has left. */
+    given = (int)tx_min64(round_down((total - rest * groups) / helper_groups), helpers.wanted);
+    return rest > even ? (Budget){.helpers = given, .compute = rest} : (Budget){0};
 }
