@@ -1,7 +1,8 @@
 /* registers.c: share the register file among the roles, by what each needs.
  *
- * All warpgroups start with equal shares, which setmaxnreg then moves between them. The load and MMA
- * roles get the least that serves them, and more as far as the compute role has no use for it. */
+ * All warpgroups start with equal shares, which setmaxnreg then moves between them. The load and
+ * MMA roles get the least that serves them, and more as far as the compute role has no use for it.
+ */
 #include "schedule/registers.h"
 
 #include "analysis/pressure.h"
@@ -9,7 +10,8 @@
 
 enum { MOST_REGISTERS = 240 };
 
-/* A thread's registers: too few are spilled, which costs the compute role far more than the others. */
+/* A thread's registers: too few are spilled, which costs the compute role far more than the others.
+ */
 typedef struct Need {
     int least;  /* of a helper, if the compute role would spill otherwise */
     int usual;  /* enough for most kernels */
@@ -24,22 +26,26 @@ static int round_up(int registers) {
     return (int)tx_min64(tx_round_up64(registers, TX_REGISTER_STEP), MOST_REGISTERS);
 }
 
-/* A thread that only issues work holds a stage and a parity for each channel, and an operand's base
- * for each gemm. One that copies also holds addresses, and the data on its way. */
+/* A thread that only issues work holds a stage and a parity for each channel, and for each gemm its
+ * operands' bases and two barriers' addresses. One that copies also holds addresses, and the data
+ * on its way. */
 static Need helpers_need(const Plan *plan, int compute_groups) {
-    enum { FEWEST = 24, FEW = 32, ISSUING = 40, COPYING = 72, COPYING_FREELY = 128, FOR_LOOPS = 16 };
+    enum { FEWEST = 24, FEW = 32, ISSUING = 40, ISSUING_MANY = 56, FOR_LOOPS = 16 };
+    enum { COPYING = 72, COPYING_FREELY = 128 };
     if (tx_is_filled_by(plan, FILL_THREADS)) return (Need){COPYING, COPYING, COPYING_FREELY};
     int usual = compute_groups > 2 ? FEW : ISSUING;
-    int held = round_up(FOR_LOOPS + 2 * plan->channels.count + 2 * plan->mmas.count);
-    return (Need){plan->mmas.count > 0 ? usual : FEWEST, usual, (int)tx_max64(usual, held)};
+    int held = round_up(FOR_LOOPS + 2 * plan->channels.count + 4 * plan->mmas.count);
+    int wanted = (int)tx_max64(usual, held);
+    if (plan->mmas.count == 0) return (Need){FEWEST, usual, wanted};
+    return (Need){usual, (int)tx_min64(wanted, ISSUING_MANY), wanted};
 }
 
 /* Arithmetic on a tile works with about half as many registers again. A wgmma that is overlapped
  * with other work holds its tiles for longer, so that they may count double. */
 static Need compute_need(const Plan *plan) {
     enum { FEW_SCALARS = 16, MANY_SCALARS = 48 };
-    int tiles = (int)tx_min64(tx_pressure(plan->kernel, &plan->kernel->body).registers,
-                              MOST_REGISTERS);
+    int tiles =
+        (int)tx_min64(tx_pressure(plan->kernel, &plan->kernel->body).registers, MOST_REGISTERS);
     int wanted = tiles + (plan->kernel->target->has_wgmma ? tiles : tiles / 2) + MANY_SCALARS;
     return (Need){.usual = round_up(tiles + FEW_SCALARS), .wanted = round_up(wanted)};
 }

@@ -21,10 +21,12 @@ const char *tx_gemm(const Site *site, Gemm *g) {
         g->dtype[i] = op->args[i]->type.dtype;
     }
     g->ctas = g->is_async && tx_constant_or(op->args[GEMM_PAIR], 0) ? 2 : 1;
-    g->step = TX_MMA_STEP_BYTES / g->element_bytes;
     if (!g->accumulate) g->accumulate = tx_bool(&g->expressions, true);
 
-    if (g->dtype[GEMM_A] == DT_F64) return "the operands must be f16, bf16, e4m3, e5m2 or f32";
+    const Target *target = kernel->target;
+    g->form = tx_mma_form(target, tx_fastest_mma_unit(target), 8 * g->element_bytes);
+    if (!g->form) return "the operands must be f16, bf16, e4m3, e5m2 or f32";
+    g->step = g->form->depth;
     if (g->dtype[GEMM_ACC] != DT_F32)
         return tx_format(g->job, "the accumulator must be f32, not %s",
                          tx_dtype_name(g->dtype[GEMM_ACC]));

@@ -7,8 +7,6 @@
 #include "paths/mma/descriptor.h"
 #include "paths/mma/mma.h"
 
-enum { TX_MAX_MMA_COLUMNS = 256 };
-
 /* A GEMM or a GEMM_ASYNC, taken apart. */
 typedef struct Gemm {
     const Site *site;
@@ -18,8 +16,9 @@ typedef struct Gemm {
     DType dtype[3];
     int m, n, k; /* m is this CTA's share, and n the whole pair's */
     int ctas;
-    int element_bytes; /* of a and b */
-    int step;          /* the K of one instruction */
+    int element_bytes;   /* of a and b */
+    const MmaForm *form; /* of the fastest unit that the target has for them */
+    int step;            /* the K of one instruction */
     bool is_async;
     Expr *accumulate;
 } Gemm;
@@ -57,12 +56,15 @@ typedef struct SharedOperand {
     const View *view;
     Placement at; /* A as it is, and B transposed */
     MatrixFormat format;
+    int64_t from_base; /* what its first descriptor's low word has more than the base */
 } SharedOperand;
 
 /* For instructions that each take `rows` rows of A or columns of B. */
 const char *tx_shared_operand(Gemm *g, int operand, int rows, SharedOperand *result);
 /* Binds the low word of the descriptor that starts at `row` and K = 0. */
 Expr *tx_descriptor_base(Builder *b, const SharedOperand *operand, Expr *row);
+/* A base that leaves every constant to `from_base`, so that one register serves all buffers. */
+Expr *tx_common_descriptor_base(Builder *b, SharedOperand *operand);
 /* Appends what declares the register `name` and puts in it the descriptor that starts `row` and `k`
  * further on than `base`. */
 void tx_ptx_descriptor(InlinePtx *ptx, const char *name, const SharedOperand *operand, Expr *base,

@@ -4,20 +4,16 @@
 #include "layout/hardware.h"
 #include "paths/mma/gemm.h"
 
-/* The fewest rows of A, or columns of B, that an instruction takes. An 8-bit B needs 16 to be
- * MN-major, which only tcgen05 allows. */
-static int fewest_rows(const Gemm *g, int operand) {
-    if (operand == GEMM_A) return 64;
-    return g->element_bytes == 1 && g->site->kernel->target->has_tmem && g->n % (16 * g->ctas) == 0
-               ? 16
-               : 8;
-}
-
 /* What keeps the layout that an operand already has, if any, from being put in a descriptor. */
 static const char *descriptor_rule(Gemm *g, int operand) {
     if (!tx_gemm_has(g, operand, SPACE_SHARED) || !g->view[operand]->buffer->layout) return NULL;
     SharedOperand shared;
-    return tx_shared_operand(g, operand, fewest_rows(g, operand), &shared);
+    if (operand == GEMM_A) return tx_shared_operand(g, operand, g->form->rows, &shared);
+    const char *broken = tx_shared_operand(g, operand, g->form->column_step, &shared);
+    int wider = g->form->mn_major_column_step;
+    return broken && wider > g->form->column_step && g->n % (wider * g->ctas) == 0
+               ? tx_shared_operand(g, operand, wider, &shared)
+               : broken;
 }
 
 const char *tx_descriptor_rule(const Site *site) {
@@ -34,7 +30,7 @@ bool tx_tcgen05_takes_shape(const Site *site) {
 
 MmaUnit tx_mma_unit(const Site *site) {
     bool has_wgmma = site->kernel->target->has_wgmma;
-    MmaUnit fastest = has_wgmma ? MMA_WGMMA : MMA_TCGEN05;
+    MmaUnit fastest = tx_fastest_mma_unit(site->kernel->target);
     const Expr *dispatch = site->op->args[GEMM_DISPATCH];
     if (dispatch) return strcmp(dispatch->string, tx_mma_sync_path.name) == 0 ? MMA_SYNC : fastest;
 

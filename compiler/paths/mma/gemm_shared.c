@@ -20,9 +20,8 @@ static bool starts_aligned(Expr *origin, int element_bytes, const MatrixFormat *
 
 /* The formats that this target has for elements of this width. */
 static const char *format_rule(const Gemm *g, const MatrixFormat *format) {
-    bool has_wgmma = g->site->kernel->target->has_wgmma;
-    bool needs_wide_atoms = !has_wgmma && format->is_mn_major && g->element_bytes == 4;
-    if (has_wgmma && format->is_mn_major && g->element_bytes != 2)
+    bool needs_wide_atoms = format->is_mn_major && g->form->mn_major == MN_MAJOR_IN_WIDE_ATOMS;
+    if (format->is_mn_major && g->form->mn_major == MN_MAJOR_NEVER)
         return "only f16 and bf16 may be MN-major; store it with K contiguous";
     if (needs_wide_atoms && format->atom_bytes != 32)
         return "MN-major tf32 needs rows of 128 bytes under ComposeLayout(3, 2, 2, ...); or store "
@@ -41,6 +40,7 @@ const char *tx_shared_operand(Gemm *g, int operand, int rows, SharedOperand *res
     if (broken) return broken;
     if (operand == GEMM_B) tx_layout_permute(&result->at.layout, 2, (int[]){1, 0});
 
+    result->from_base = 0;
     MatrixFormat *format = &result->format;
     const char *misfit =
         tx_matrix_format(g->job, &result->at.layout, g->element_bytes, rows, format);
@@ -68,13 +68,28 @@ Expr *tx_descriptor_base(Builder *b, const SharedOperand *operand, Expr *row) {
     return tx_let(b, "descriptor", tx_add(b, word, tx_convert(b, DT_U32, units)));
 }
 
+Expr *tx_common_descriptor_base(Builder *b, SharedOperand *operand) {
+    int offset = operand->view->buffer->offset;
+    Expr *first = tx_op_k(b, OP_SUB, tx_shared_address(b, operand->view, NULL), offset);
+    Expr *word = tx_op_k(b, OP_SHR, tx_op_k(b, OP_AND, first, 0x3FFFF), 4);
+    Expr *units =
+        tx_index_div(b, operand->at.origin[AXIS_M], 16 / tx_dtype_bytes(operand->view->dtype));
+    operand->from_base =
+        offset / 16 + (uint32_t)tx_matrix_descriptor(b->kernel->target, &operand->format, 0);
+    int64_t constant;
+    if (!tx_is_constant(units, &constant))
+        return tx_let(b, "descriptor", tx_add(b, word, tx_convert(b, DT_U32, units)));
+    operand->from_base += constant;
+    return tx_let(b, "descriptor", word);
+}
+
 /* The constant is added inside the text: LLVM would hoist each sum out of the loop, into a register
  * of its own. */
 void tx_ptx_descriptor(InlinePtx *ptx, const char *name, const SharedOperand *operand, Expr *base,
                        int row, int k) {
     const IterList *dims = operand->at.layout.dims;
     int64_t elements = tx_iters_apply(&dims[0], row, AXIS_M) + tx_iters_apply(&dims[1], k, AXIS_M);
-    int64_t units = elements * tx_dtype_bytes(operand->view->dtype) / 16;
+    int64_t units = operand->from_base + elements * tx_dtype_bytes(operand->view->dtype) / 16;
     uint64_t descriptor = tx_matrix_descriptor(ptx->b->kernel->target, &operand->format, 0);
     tx_append(&ptx->text, ".reg .b32 %s_low; .reg .b64 %s; ", name, name);
     tx_append(&ptx->text, "add.u32 %s_low, %s, %d; mov.b64 %s, {%s_low, 0x%08x}; ", name,

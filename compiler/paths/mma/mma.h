@@ -3,18 +3,13 @@
 #define TX_PATHS_MMA_MMA_H
 
 #include "paths/lowering.h"
+#include "target/mma_forms.h"
 
 extern const Path tx_wgmma_path, tx_tcgen05_path, tx_mma_sync_path; /* GEMM, GEMM_ASYNC */
 extern const Path tx_tmem_path; /* COPY between a fragment and TMEM */
 
 /* Planning a gemm. These look at its shapes, types and scope, so its buffers need no layouts yet
  * and its operands may be any tiles. */
-
-typedef enum MmaUnit {
-    MMA_WGMMA,   /* accumulator in registers; A there or in shared memory; B in shared memory */
-    MMA_TCGEN05, /* accumulator in TMEM; A there or in shared memory; B in shared memory */
-    MMA_SYNC,    /* as wgmma, but of any shape and shared layout, and never asynchronous */
-} MmaUnit;
 
 /* The fastest unit that can take the gemm, unless `dispatch=` or the accumulator's space decides.
  */

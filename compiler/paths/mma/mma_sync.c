@@ -20,6 +20,9 @@ static const char *plan(const Site *site, MmaSync *s) {
     Gemm *g = &s->g;
     const char *broken = tx_gemm(site, g);
     if (broken) return broken;
+    g->form = tx_mma_form(site->kernel->target, MMA_SYNC, g->form->operand_bits);
+    if (!g->form) return "it takes no such operands on this target";
+    g->step = g->form->depth;
     if (g->is_async) return "it is never asynchronous; use `gemm`";
     if (site->scope.threads % TX_WARP_THREADS != 0) return "it needs whole warps";
     broken = tx_register_accumulator(g, TX_WARP_THREADS, &s->acc);

@@ -21,10 +21,9 @@ typedef struct Tcgen05 {
     int rows, columns; /* of one instruction: this CTA's rows, and the pair's columns */
 } Tcgen05;
 
-/* What an instruction's N must be a multiple of. A in TMEM doubles it, as does an 8-bit MN-major B.
- */
-static int column_step(const Gemm *g, bool is_doubled) {
-    return 8 * g->ctas * (is_doubled ? 2 : 1);
+/* What an instruction's N must be a multiple of. */
+static int column_step(const Gemm *g, bool has_a_in_tmem) {
+    return g->ctas * (has_a_in_tmem ? g->form->tmem_column_step : g->form->column_step);
 }
 
 const char *tx_tcgen05_shape_rule(const Gemm *g) {
@@ -35,11 +34,12 @@ const char *tx_tcgen05_shape_rule(const Gemm *g) {
     bool a_is_in_memory =
         tx_gemm_has(g, GEMM_A, SPACE_SHARED) || tx_gemm_has(g, GEMM_A, SPACE_GLOBAL);
     int step = column_step(g, !a_is_in_memory);
-    if (g->m % 64 != 0 || g->n % step != 0)
-        return tx_format(g->job, "M must be a multiple of 64 and N of %d, not %d and %d", step,
-                         g->m, g->n);
-    if (g->ctas == 2 && g->n > TX_MAX_MMA_COLUMNS)
-        return tx_format(g->job, "a pair multiplies at most 256 columns at once, not %d", g->n);
+    if (g->m % g->form->rows != 0 || g->n % step != 0)
+        return tx_format(g->job, "M must be a multiple of %d and N of %d, not %d and %d",
+                         g->form->rows, step, g->m, g->n);
+    if (g->ctas == 2 && g->n > g->form->most_columns)
+        return tx_format(g->job, "a pair multiplies at most %d columns at once, not %d",
+                         g->form->most_columns, g->n);
     return tx_whole_steps_rule(g);
 }
 
@@ -155,8 +155,8 @@ static const char *plan_columns(Tcgen05 *t) {
     const char *broken = accumulator_rule(t);
     if (!broken) broken = tx_shared_operand(g, GEMM_B, t->columns / g->ctas, &t->b);
     if (broken) return broken;
-    int step = column_step(g, g->element_bytes == 1 && t->b.format.is_mn_major);
-    if (t->columns % step == 0) return NULL;
+    int step = g->ctas * g->form->mn_major_column_step;
+    if (!t->b.format.is_mn_major || t->columns % step == 0) return NULL;
     return tx_format(g->job, "N must be a multiple of %d where an 8-bit b is MN-major", step);
 }
 
@@ -171,14 +171,14 @@ static const char *plan(const Site *site, Tcgen05 *t) {
 
     const IterList *rows = &t->acc.layout.dims[0];
     bool fills_lanes = g->m % 128 == 0 && tx_iters_apply(rows, 64, AXIS_TLANE) == 64;
-    t->rows = fills_lanes ? 128 : 64;
+    t->rows = fills_lanes ? g->form->most_rows : g->form->rows;
     t->a_is_shared = !tx_gemm_has(g, GEMM_A, SPACE_TMEM);
 
     /* A pair's columns are those of one CTA and then the other's, which no two instructions give.
      */
     int step = column_step(g, !t->a_is_shared);
     int fewest = g->ctas == 2 ? g->n : step;
-    for (t->columns = TX_MAX_MMA_COLUMNS; t->columns >= fewest; t->columns -= step) {
+    for (t->columns = g->form->most_columns; t->columns >= fewest; t->columns -= step) {
         if (g->n % t->columns != 0) continue;
         broken = plan_columns(t);
         if (!broken) break;
@@ -226,9 +226,8 @@ static void emit_instruction(Builder *b, const Tcgen05 *t, Bases bases, int row,
         a = tmem_operand(&ptx, bases.a, &t->a_tmem, g->element_bytes, row, k);
     tx_ptx_descriptor(&ptx, "b", &t->b, bases.b, column, k);
     const char *accumulate = tx_ptx_predicate(&ptx, k == 0 ? bases.accumulate : tx_bool(b, true));
-    const char *kind = g->element_bytes == 1 ? "f8f6f4" : g->element_bytes == 2 ? "f16" : "tf32";
     tx_append(&ptx.text, "tcgen05.mma.cta_group::%d.kind::%s %s, %s, b, 0x%08x, %s; }", g->ctas,
-              kind, acc, a, tx_instruction_descriptor(&instruction), accumulate);
+              g->form->kind, acc, a, tx_instruction_descriptor(&instruction), accumulate);
     tx_ptx_emit(&ptx, DT_VOID);
 }
 
@@ -251,7 +250,7 @@ static Expr *corner(Lowering *l, Builder *b, const View *view, const Placement *
  * are a moving base plus a constant, and stay where they are used.
  *
  * Whether the gemms that are still to be lowered in the loop around `block` have too many. */
-static bool is_crowded(const Block *block) {
+static bool is_crowded(const Kernel *kernel, const Block *block) {
     enum { MOST_DESCRIPTORS = 48 };
     const Stmt *loop = block->owner;
     while (loop && !tx_is_loop(loop)) loop = tx_parent(loop);
@@ -260,10 +259,13 @@ static bool is_crowded(const Block *block) {
         if ((!tx_is_op(s, OP_GEMM) && !tx_is_op(s, OP_GEMM_ASYNC)) || tx_enclosing_loop(s) != loop)
             continue;
         const Expr *a = s->value->args[GEMM_A];
+        const MmaForm *form =
+            tx_mma_form(kernel->target, MMA_TCGEN05, 8 * tx_dtype_bytes(a->type.dtype));
+        if (!form) continue;
         Shape acc = s->value->args[GEMM_ACC]->type.shape;
-        int64_t of_a = tx_is_view_in(a, SPACE_SHARED) ? tx_ceil_div64(acc.extent[0], 128) : 0;
-        descriptors += (of_a + tx_ceil_div64(acc.extent[1], TX_MAX_MMA_COLUMNS)) *
-                       a->type.shape.extent[1] * tx_dtype_bytes(a->type.dtype) / TX_MMA_STEP_BYTES;
+        int64_t pieces = tx_ceil_div64(acc.extent[1], form->most_columns);
+        if (tx_is_view_in(a, SPACE_SHARED)) pieces += tx_ceil_div64(acc.extent[0], form->most_rows);
+        descriptors += pieces * a->type.shape.extent[1] / form->depth;
     }
     return descriptors > MOST_DESCRIPTORS;
 }
@@ -315,12 +317,11 @@ static void emit(Lowering *l, const Site *site) {
                 "are gemm_async(..., pair=True) or none");
 
     Builder b = tx_build_elected(l);
-    Expr *zero = tx_i32(&b, 0);
     Bases bases = {.acc = corner(l, &b, g->view[GEMM_ACC], &t.acc), .accumulate = g->accumulate};
-    bases.a = t.a_is_shared ? tx_descriptor_base(&b, &t.a, zero)
+    bases.a = t.a_is_shared ? tx_common_descriptor_base(&b, &t.a)
                             : corner(l, &b, g->view[GEMM_A], &t.a_tmem);
-    bases.b = tx_descriptor_base(&b, &t.b, zero);
-    int depth = is_crowded(l->b.block) ? round_depth(&t) : g->k;
+    bases.b = tx_common_descriptor_base(&b, &t.b);
+    int depth = is_crowded(l->kernel, l->b.block) ? round_depth(&t) : g->k;
     Builder round = depth < g->k ? build_rounds(&b, &t, depth, &bases) : b;
     for (int row = 0; row < g->m; row += t.rows)
         for (int column = 0; column < g->n; column += t.columns)

@@ -7,8 +7,6 @@
  * reuses them can rise above the wait. */
 #include "paths/mma/gemm.h"
 
-enum { ROWS = 64 };
-
 typedef struct Wgmma {
     Gemm g;
     RegisterAccumulator acc;
@@ -25,9 +23,9 @@ const char *tx_wgmma_shape_rule(const Gemm *g) {
     if (threads % TX_WARPGROUP_THREADS != 0)
         return tx_format(g->job, "it needs whole warpgroups of 128 threads, but this scope has %d",
                          threads);
-    if (g->m % ROWS != 0 || g->n % 8 != 0)
-        return tx_format(g->job, "M must be a multiple of 64 and N of 8, not %d and %d", g->m,
-                         g->n);
+    if (g->m % g->form->rows != 0 || g->n % g->form->column_step != 0)
+        return tx_format(g->job, "M must be a multiple of %d and N of %d, not %d and %d",
+                         g->form->rows, g->form->column_step, g->m, g->n);
     return tx_whole_steps_rule(g);
 }
 
@@ -61,11 +59,11 @@ static const char *plan(const Site *site, Wgmma *w) {
     if (broken) return broken;
 
     w->a_is_shared = !tx_gemm_has(g, GEMM_A, SPACE_FRAGMENT);
-    broken = w->a_is_shared ? tx_shared_operand(g, GEMM_A, ROWS, &w->a)
+    broken = w->a_is_shared ? tx_shared_operand(g, GEMM_A, g->form->rows, &w->a)
                             : tx_register_operand(g, &w->acc, &w->a_registers);
     if (broken) return broken;
 
-    for (w->blocks = TX_MAX_MMA_COLUMNS / 8; w->blocks > 0; w->blocks--) {
+    for (w->blocks = g->form->most_columns / 8; w->blocks > 0; w->blocks--) {
         if (g->n % (8 * w->blocks) != 0 || !has_runs(&w->acc, w->blocks)) continue;
         broken = tx_shared_operand(g, GEMM_B, 8 * w->blocks, &w->b);
         if (!broken) break;
@@ -170,9 +168,9 @@ static void append_instruction(Emitter *e, InlinePtx *ptx, const Piece *piece, i
     tx_append(&ptx->text, "wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s %s, %s, b, %s, 1, 1",
               8 * w->blocks, g->step, tx_ptx_mma_type(g->dtype[GEMM_A]),
               tx_ptx_mma_type(g->dtype[GEMM_B]), tx_ptx_results(ptx), a, accumulate);
-    if (g->element_bytes == 2 && w->a_is_shared)
+    if (g->form->mn_major != MN_MAJOR_NEVER && w->a_is_shared)
         tx_append(&ptx->text, ", %d", w->a.format.is_mn_major);
-    if (g->element_bytes == 2) tx_append(&ptx->text, ", %d", w->b.format.is_mn_major);
+    if (g->form->mn_major != MN_MAJOR_NEVER) tx_append(&ptx->text, ", %d", w->b.format.is_mn_major);
     tx_append(&ptx->text, "; }");
 }
 
