@@ -65,6 +65,7 @@ static bool can_fold(Kernel *kernel, const Stmt *declaration) {
 /* An accumulator that this pass has put in TMEM. */
 typedef struct Placed {
     const Stmt *declaration;
+    Stmt *zeroing; /* NULL for one that was declared as a fragment */
     const Layout *unfolded;
     bool is_tried; /* for folding */
 } Placed;
@@ -83,8 +84,23 @@ static Placed *widest_untried(const Placer *p) {
     return widest;
 }
 
+/* Moves its zeroing down to its first use, so that it takes no room until then. */
+static void zero_late(Kernel *kernel, const Placed *placed) {
+    if (!placed->zeroing) return;
+    Stmt *s = placed->zeroing->next;
+    while (s && s->next && s->kind != STMT_ROLE && tx_exits(kernel->job, s).count == 0 &&
+           !tx_mentions(s, placed->declaration->buffer))
+        s = s->next;
+    if (!s) return;
+    Builder b = tx_build_before(kernel, s);
+    tx_move(&b, placed->zeroing);
+}
+
 /* Folds the widest first, until all fit. If they never do, it leaves them as they were. */
 static bool make_room(Placer *p) {
+    if (tx_fits(p->kernel, SPACE_TMEM, (Forecast){0})) return true;
+    for (const Placed *placed = p->placed.at; placed != VEC_END(&p->placed); placed++)
+        zero_late(p->kernel, placed);
     VEC(Placed *) folded = {0};
     bool fits = tx_fits(p->kernel, SPACE_TMEM, (Forecast){0});
     for (Placed *placed; !fits && (placed = widest_untried(p));) {
@@ -103,7 +119,7 @@ static bool make_room(Placer *p) {
     return fits;
 }
 
-static void place(Placer *p, const Stmt *declaration) {
+static void place(Placer *p, const Stmt *declaration, Stmt *zeroing) {
     Kernel *kernel = p->kernel;
     Buffer *buffer = declaration->buffer;
     Layout layout;
@@ -122,28 +138,54 @@ static void place(Placer *p, const Stmt *declaration) {
         return;
     buffer->space = SPACE_TMEM;
     tx_set_layout(kernel, buffer, &layout);
-    VEC_PUSH(kernel->job, &p->placed, (Placed){declaration, buffer->layout, false});
+    VEC_PUSH(kernel->job, &p->placed, (Placed){declaration, zeroing, buffer->layout, false});
     if (make_room(p)) return;
     p->placed.count--;
     buffer->space = SPACE_FRAGMENT;
     buffer->layout = NULL;
 }
 
+/* gemm(D, a, b)  ->  D_sums = fragment(...); copy(D_sums, D); gemm(D_sums, a, b); copy(D, D_sums)
+ */
+static void accumulate_apart(Kernel *kernel, Stmt *gemm) {
+    Expr *memory = gemm->value->args[GEMM_ACC];
+    Builder b = tx_build_before(kernel, gemm);
+    Expr *sums =
+        tx_temporary(&b, tx_name_after(b.job, memory, "sums"), SPACE_FRAGMENT, memory->type);
+    TX_EMIT(&b, OP_COPY, sums, memory);
+    gemm->value = tx_with_operand(&b, gemm->value, GEMM_ACC, sums);
+    b = tx_build_after(kernel, gemm);
+    TX_EMIT(&b, OP_COPY, memory, sums);
+}
+
+/* Where a pair of CTAs uses tcgen05, no single one may. */
+static bool has_paired_gemm(const Kernel *kernel) {
+    TX_EACH_STMT (s, &kernel->body)
+        if (tx_is_op(s, OP_GEMM_ASYNC) && tx_constant_or(s->value->args[GEMM_PAIR], 0)) return true;
+    return false;
+}
+
 /* A fragment that gemms accumulate in moves to TMEM too: on sm_100a that is where they are fast. */
 void tx_place_accumulators(Kernel *kernel) {
+    TX_EACH_STMT (s, &kernel->body)
+        if (kernel->target->has_tmem && tx_is_op(s, OP_GEMM) &&
+            (tx_is_view_in(s->value->args[GEMM_ACC], SPACE_SHARED) ||
+             tx_is_view_in(s->value->args[GEMM_ACC], SPACE_GLOBAL)))
+            accumulate_apart(kernel, s);
     Placer p = {.kernel = kernel};
+    bool moves_fragments = !has_paired_gemm(kernel);
     TX_EACH_STMT (s, &kernel->body) {
         if (s->kind != STMT_DECLARE) continue;
         Buffer *buffer = s->buffer;
-        Space declared = buffer->space;
-        if (declared == SPACE_ACCUMULATOR) {
+        if (buffer->space == SPACE_ACCUMULATOR) {
             Builder b = tx_build_after(kernel, s);
             TX_EMIT(&b, OP_ASSIGN, tx_whole(&b, buffer), tx_int(&b, buffer->dtype, 0));
-        }
-        if (declared == SPACE_ACCUMULATOR || declared == SPACE_FRAGMENT) place(&p, s);
-        if (declared == SPACE_ACCUMULATOR)
+            place(&p, s, s->next);
             tx_remark(kernel->job, s->loc, "`%s` lives in %s", buffer->name,
                       buffer->space == SPACE_TMEM ? "TMEM" : "registers");
+        } else if (buffer->space == SPACE_FRAGMENT && moves_fragments) {
+            place(&p, s, NULL);
+        }
     }
     for (const Placed *placed = p.placed.at; placed != VEC_END(&p.placed); placed++) {
         const Buffer *buffer = placed->declaration->buffer;

@@ -24,18 +24,21 @@ static const char *neighbours(const Allocator *a, const Lifetime *own) {
     return listed ? tx_text(&names) : "";
 }
 
-static const char *tmem_shortage(Kernel *kernel, Buffer *acc) {
+/* NULL if there is room for it. */
+static const char *tmem_shortage(Kernel *kernel, Buffer *acc, const Layout *layout) {
     Buffer in_registers = *acc;
     acc->space = SPACE_TMEM;
-    acc->layout = NULL;
+    acc->layout = layout;
     Allocator a = tx_allocator(kernel, (Forecast){0});
+    bool fits = tx_need(&a, SPACE_TMEM) <= TX_TMEM_COLUMNS;
     const char *beside = "";
     for (int i = 0; i < a.lifetimes.count; i++)
         if (a.lifetimes.at[i]->buffer == acc) beside = neighbours(&a, a.lifetimes.at[i]);
     *acc = in_registers;
+    if (fits) return NULL;
     return tx_format(kernel->job,
                      "the %d columns of TMEM have no room for `%s`%s; use smaller tiles, or "
-                     "declare each accumulator only where it is needed",
+                     "finish with one accumulator before the next begins",
                      TX_TMEM_COLUMNS, acc->name, beside);
 }
 
@@ -66,7 +69,12 @@ static const char *why_in_registers(Kernel *kernel, const Site *site, Buffer *ac
     }
     Layout layout;
     const char *broken = tx_mma_operand_layout(site, GEMM_ACC, SPACE_TMEM, &layout);
-    return broken ? broken : tmem_shortage(kernel, acc);
+    if (!broken) broken = tmem_shortage(kernel, acc, &layout);
+    return broken ? broken
+                  : tx_format(job,
+                              "it adds to `%s`, which is in registers; give it a whole "
+                              "`accumulator` of its own, declared in the gemm's scope",
+                              acc->name);
 }
 
 const char *tx_why_mma_sync(Kernel *kernel, const Stmt *gemm) {

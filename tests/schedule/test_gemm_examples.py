@@ -37,11 +37,17 @@ def test_gemm_in_f16(device):
 
 @pytest.mark.parametrize(
     "tile",
-    [{"BN": 24}, {"BN": 40}, {"BN": 104}, {"BK": 24, "BN": 64}, {"BM": 64}, {"BM": 80, "BN": 64}],
+    [{"BN": 24}, {"BN": 40}, {"BN": 104}, {"BK": 24, "BN": 64}, {"BM": 64}],
     ids=str,
 )
 def test_gemm_with_awkward_tiles_drops_no_tail(device, tile):
     check_matmul(device, device.compile(GEMM, tile).matmul, 200, 216, 136)
+
+
+def test_gemm_with_rows_that_only_mma_sync_takes(device):
+    with pytest.warns(tirxc.CompileWarning, match="mma.sync.*M must be a multiple of 64"):
+        kernel = device.compile(GEMM, {"BM": 80, "BN": 64}).matmul
+    check_matmul(device, kernel, 200, 216, 136)
 
 
 def test_tile_count_that_is_no_multiple_of_the_group(device):

@@ -112,6 +112,25 @@ def test_dead_accumulators_leave_their_tmem(device, specialize, widths):
 
 
 @BLACKWELL
+def test_an_accumulator_takes_no_room_before_its_first_use(device):
+    source = """
+        @kernel
+        def main(A: f16[128, 32], B: f16[3, 256, 32], D: f32[3, 128, 256], n: i32):
+            launch(grid=1, warps=8)
+            a = accumulator(f32[128, 256])
+            b = accumulator(f32[128, 256])
+            c = accumulator(f32[128, 256])
+            accs = [a, b, c]
+            for i in unroll(3):
+                for k in range(n - i):
+                    gemm(accs[i], A, B[k].T)
+                copy(D[i], accs[i])
+    """
+    out = np.ones((3, 128, 256), f32)
+    check_with_printed(device, source, integers((128, 32)), integers((3, 256, 32)), out, 2)
+
+
+@BLACKWELL
 def test_chunks_do_not_make_accumulators_live_together(device):
     source = """
         @kernel
@@ -259,3 +278,32 @@ def test_an_unchanged_value_is_staged_once(device, between):
     x, y = integers((64, 64), f32), np.zeros((2, 64, 64), f32)
     for _ in device.runs(device.compile(source).main, x, y, 1):
         np.testing.assert_array_equal(y, [x @ x @ x.T, x.T @ BETWEEN[between](x @ x.T, x)])
+
+
+SPILLS = """
+    @kernel
+    def main(X: f32[128, 128], Y: f32[M]):
+        launch(grid=1)
+        with role("light", warps=4, regs={light}):
+            {scalars}
+        with role("heavy", warps=4, regs={heavy}):
+            rows = load(X)
+            copy(X, rows / sum(rows))
+"""
+MANY_SCALARS = """values = [Y[n * 7 + thread_id()] for n in range(64)]
+            sync()
+            for n in unroll(64):
+                Y[n + thread_id()] = values[n] * values[63 - n]"""
+
+
+@pytest.mark.parametrize(
+    ("light", "heavy", "scalars", "message"),
+    [
+        (40, 96, "Y[0] = 0", "`heavy` role .* has 96 registers, and its tiles take 128 .* `rows`"),
+        (24, 256, MANY_SCALARS, "`light` role .* has 24 registers, for scalars and addresses"),
+    ],
+    ids=["tiles", "scalars"],
+)
+def test_a_spill_names_the_role_and_its_budget(light, heavy, scalars, message):
+    with pytest.warns(tirxc.CompileWarning, match=message):
+        emit(SPILLS.format(light=light, heavy=heavy, scalars=scalars), "cubin", "sm_90a")
