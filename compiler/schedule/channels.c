@@ -94,7 +94,8 @@ static Channel *channel_for(Plan *plan, const LiveRange *range) {
     }
     Text name = {.job = plan->job};
     for (int p = 0; p < range->parts.count; p++)
-        tx_append(&name, "%s%s", p > 0 ? "_" : "", range->parts.at[p].buffer->name);
+        if (p == 0 || !range->parts.at[p].is_for_registers)
+            tx_append(&name, "%s%s", p > 0 ? "_" : "", range->parts.at[p].buffer->name);
     Channel *channel = NEW(plan->job, Channel);
     *channel = (Channel){.name = tx_text(&name), .kind = range};
     channel->wanted_stages = wanted_stages(range);

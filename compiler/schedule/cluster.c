@@ -45,7 +45,8 @@ static bool split_load(Builder *b, Load *load) {
 }
 
 static void plan_multicast(Plan *plan, const Uniformity *u, LiveRange *range) {
-    if (range->filler != FILL_TMA || !is_in_step(u, range->open)) return;
+    if (range->filler != FILL_TMA || !is_in_step(u, range->open) || tx_is_small_load(range->open))
+        return;
     for (int p = 0; p < range->parts.count; p++) {
         for (int i = 0; i < range->parts.at[p].loads.count; i++) {
             Load *load = &range->parts.at[p].loads.at[i];
@@ -149,7 +150,7 @@ static const char *pair_range(const Pairing *pairing, const LiveRange *range) {
 }
 
 static bool decline_pairing(Plan *plan, const Stmt *s, const char *reason) {
-    if (reason) plan->unpaired = (Declined){s, reason, false};
+    if (reason) plan->unpaired = (Declined){s, reason, CAUSE_RULE};
     return reason != NULL;
 }
 

@@ -1,6 +1,7 @@
 /* engines.c: asynchronous forms of tile ops, and asking whether the hardware would take them. */
 #include <string.h>
 
+#include "paths/copy/copy.h"
 #include "schedule/plan.h"
 
 Expr *tx_async_copy(Builder *b, const View *dst, const View *src, Expr *barrier, Expr *multicast,
@@ -31,11 +32,16 @@ bool tx_may_go_by(const Stmt *copy, const char *path) {
            (!dispatch || strcmp(dispatch->string, path) == 0);
 }
 
-bool tx_tma_can_load(Builder *b, const View *dst, const View *src, Expr *multicast) {
+const char *tx_tma_refusal(Builder *b, const View *dst, const View *src, Expr *multicast) {
     Type one = tx_tile_type(DT_U64, (Shape){1, {1}});
     Buffer *barriers = tx_new_buffer(b->kernel, "full", b->loc, SPACE_MBARRIER, one);
     Expr *barrier = tx_barrier_at(b, barriers, tx_i32(b, 0));
-    return tx_path_for(b, tx_async_copy(b, dst, src, barrier, multicast, "tma"), 1) != NULL;
+    Expr *copy = tx_async_copy(b, dst, src, barrier, multicast, "tma");
+    return tx_tma_path.refusal(&(Site){b->kernel, {.threads = 1, .instances = 1}, copy, b->loc});
+}
+
+bool tx_tma_can_load(Builder *b, const View *dst, const View *src, Expr *multicast) {
+    return !tx_tma_refusal(b, dst, src, multicast);
 }
 
 bool tx_cp_async_can_load(Builder *b, const Load *load, int warps) {

@@ -18,10 +18,16 @@ static void explain_load(const Plan *plan, const LiveRange *range, const Part *p
     const char *sharing = load->is_multicast ? "; each CTA loads its share for the cluster"
                           : part->slot != part->buffer ? "; each CTA of the pair holds half"
                                                        : "";
+    if (part->tma_refusal && !load->stmt->value->args[COPY_DISPATCH])
+        tx_warning(plan->job, load->stmt->loc,
+                   "`%s` is loaded %s, since the faster TMA cannot do it: %s",
+                   load->src.buffer->name,
+                   plan->mode == MODE_ROLES ? "by a role of four warps" : "by cp.async",
+                   part->tma_refusal);
     tx_remark(plan->job, load->stmt->loc, "`%s` has %s in channel `%s`, which %s %s%s",
               part->buffer->name, stages_text(plan->job, range->channel), range->channel->name,
               plan->mode == MODE_ROLES ? "the load role fills" : "is filled iterations ahead",
-              means[range->filler], sharing);
+              means[load->element ? FILL_CP_ASYNC : range->filler], sharing);
 }
 
 static void explain_range(const Plan *plan, const LiveRange *range) {
@@ -35,19 +41,41 @@ static void explain_range(const Plan *plan, const LiveRange *range) {
     }
 }
 
+static bool is_cliff(const Declined *declined) {
+    return !tx_is_op(declined->stmt, OP_GEMM) && declined->cause != CAUSE_NO_GAIN &&
+           tx_pipelined_loop(declined->stmt);
+}
+
 static void explain_declined(const Plan *plan, const Declined *declined) {
     Loc loc = declined->stmt->loc;
-    if (declined->is_forbidden)
+    if (is_cliff(declined))
         tx_warning(plan->job, loc, "this load is not pipelined: %s", declined->reason);
     else
         tx_remark(plan->job, loc, "this %s stays synchronous: %s",
                   tx_is_op(declined->stmt, OP_GEMM) ? "gemm" : "load", declined->reason);
 }
 
+/* Warns of a pipelined loop in which nothing runs ahead, unless one of its loads has said why. */
+static void explain_loop(const Plan *plan, const Stmt *loop) {
+    for (int i = 0; i < plan->ranges.count; i++)
+        if (tx_contains(loop, plan->ranges.at[i]->open)) return;
+    const char *reason = "it loads no tile from a tensor";
+    for (const Declined *d = plan->declined.at; d != VEC_END(&plan->declined); d++) {
+        if (!tx_contains(loop, d->stmt) || tx_is_op(d->stmt, OP_GEMM)) continue;
+        if (is_cliff(d)) return;
+        reason = tx_format(plan->job, "the load of line %d stays in place, since %s",
+                           tx_line_of(d->stmt), d->reason);
+    }
+    tx_warning(plan->job, loop->loc, "this loop is not pipelined: %s; `range` does the same",
+               reason);
+}
+
 void tx_explain_plan(const Plan *plan) {
     Job *job = plan->job;
     for (int i = 0; i < plan->ranges.count; i++) explain_range(plan, plan->ranges.at[i]);
     for (int i = 0; i < plan->declined.count; i++) explain_declined(plan, &plan->declined.at[i]);
+    TX_EACH_STMT (s, &plan->kernel->body)
+        if (s->stages > 1) explain_loop(plan, s);
     for (int i = 0; i < plan->mmas.count; i++)
         tx_remark(job, plan->mmas.at[i]->loc, "the MMA role issues this gemm%s",
                   plan->is_paired ? " for a pair of CTAs" : "");

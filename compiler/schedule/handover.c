@@ -104,8 +104,9 @@ static int64_t incoming_bytes(const Taken *taken) {
     for (int p = 0; p < taken->range->parts.count; p++) {
         const Part *part = &taken->range->parts.at[p];
         for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++)
-            bytes += tx_view_bytes(&load->dst) *
-                     (load->is_multicast ? tx_cluster_size(taken->plan->kernel) : 1);
+            if (!load->element)
+                bytes += tx_view_bytes(&load->dst) *
+                         (load->is_multicast ? tx_cluster_size(taken->plan->kernel) : 1);
     }
     return serves_pair(taken->plan, taken->range) ? 2 * bytes : bytes;
 }
@@ -132,6 +133,20 @@ static bool emit_load(Builder *b, const Taken *taken, const Load *load, Buffer *
     return false;
 }
 
+/* Each holds the barrier's phase open until it has landed, if it starts before the arrival. */
+static void fetch_elements(Builder b, const Taken *taken) {
+    for (int p = 0; p < taken->range->parts.count; p++) {
+        const Part *part = &taken->range->parts.at[p];
+        for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++) {
+            if (!load->element) continue;
+            View dst = tx_view_in_stack(&load->dst, taken->channel->rings.at[p], taken->stage);
+            b.loc = load->stmt->loc;
+            tx_emit(&b,
+                    tx_async_copy(&b, &dst, &load->src, full_barrier(&b, taken), NULL, "cp_async"));
+        }
+    }
+}
+
 /* One thread alone works a TMA channel, even where the role has more. */
 static Builder build_as_loader(Plan *plan, Builder *at, Filler filler) {
     Builder b = tx_build_as(plan, at, ROLE_LOAD);
@@ -146,14 +161,16 @@ static void fill_by_loads(Builder *at, const Taken *taken) {
     Builder b = build_as_loader(plan, at, range->filler);
     acquire(&b, taken);
     if (range->filler == FILL_TMA) {
+        fetch_elements(b, taken);
         Builder owner = serves_pair(plan, range) ? tx_build_if(&b, tx_is_leader(&b)) : b;
         TX_EMIT(&owner, OP_ARRIVE, full_barrier(&b, taken), tx_i32(&b, incoming_bytes(taken)));
     }
     bool has_group = false;
     for (int p = 0; p < range->parts.count; p++)
         for (int i = 0; i < range->parts.at[p].loads.count; i++)
-            has_group |=
-                emit_load(&b, taken, &range->parts.at[p].loads.at[i], taken->channel->rings.at[p]);
+            if (!range->parts.at[p].loads.at[i].element)
+                has_group |= emit_load(&b, taken, &range->parts.at[p].loads.at[i],
+                                       taken->channel->rings.at[p]);
     if (range->filler != FILL_THREADS) return;
     if (has_group) {
         tx_emit_bare(&b, OP_COPY_COMMIT);
@@ -252,20 +269,16 @@ static void emit_accumulator(Plan *plan, const LiveRange *range) {
 }
 
 /* All of a live range's loads go where the last of them was. */
-static void emit_loads(Plan *plan, const LiveRange *range) {
+static void emit_loads(Plan *plan, LiveRange *range) {
     Builder b = tx_build_before(plan->kernel, range->filled);
     Taken taken = take_stage(plan, &b, range);
     fill_by_loads(&b, &taken);
-    if (range->is_for_fragment) {
-        Stmt *copy = range->filled;
-        copy->value = TX_OP(&b, OP_COPY, copy->value->args[COPY_DST],
-                            tx_whole(&b, range->parts.at[0].buffer));
-    }
+    tx_place_readers(plan, range);
     move_to_stage(&taken, range->is_for_fragment ? range->filled : range->filled->next);
     consume(&b, &taken);
-    for (int p = 0; p < range->parts.count && !range->is_for_fragment; p++)
-        for (int i = 0; i < range->parts.at[p].loads.count; i++)
-            tx_remove(range->parts.at[p].loads.at[i].stmt);
+    for (const Part *part = range->parts.at; part != VEC_END(&range->parts); part++)
+        for (int i = 0; i < part->loads.count && !part->is_for_registers; i++)
+            tx_remove(part->loads.at[i].stmt);
 }
 
 /* The CTA must outlive the commits that are on their way to its barriers, so the load role ends by
@@ -287,14 +300,30 @@ void tx_emit_channels(Plan *plan) {
     for (int i = 0; i < plan->channels.count; i++) declare(plan, &top, plan->channels.at[i]);
     /* Backwards: where one live range of a buffer is within another, the inner one moves first. */
     for (int i = plan->ranges.count - 1; i >= 0; i--) {
-        const LiveRange *range = plan->ranges.at[i];
+        LiveRange *range = plan->ranges.at[i];
         if (range->filler == FILL_MMA)
             emit_accumulator(plan, range);
         else
             emit_loads(plan, range);
     }
+    for (int i = 0; i < plan->ranges.count; i++) tx_sink_readers(plan, plan->ranges.at[i]);
     for (int i = 0; i < plan->channels.count; i++)
         if (plan->channels.at[i]->kind->used_by_mma) drain(plan, plan->channels.at[i]);
+}
+
+/* TMA may refill a stage only after a fence that follows the threads' accesses. It goes right
+ * behind the last of them, where it may run under the MMAs that hold the stage for longer. */
+static void fence_before_release(Plan *plan, const Channel *channel, Stmt *release) {
+    Stmt *last = release->prev;
+    for (; last; last = last->prev) {
+        bool is_touch = false;
+        for (int p = 0; p < channel->rings.count && !tx_is_op(last, OP_GEMM_ASYNC); p++)
+            is_touch |= tx_mentions(last, channel->rings.at[p]);
+        if (is_touch) break;
+    }
+    Builder b = tx_build_before(plan->kernel, last ? last->next : release);
+    b.loc = release->loc;
+    tx_emit_fence(&b, "async");
 }
 
 void tx_expand_releases(Plan *plan) {
@@ -305,7 +334,8 @@ void tx_expand_releases(Plan *plan) {
         if (!channel) continue;
         const LiveRange *kind = channel->kind;
         Builder b = tx_build_before(plan->kernel, s);
-        if (kind->filler == FILL_TMA && channel->is_touched_by_threads) tx_emit_fence(&b, "async");
+        if (kind->filler == FILL_TMA && channel->is_touched_by_threads)
+            fence_before_release(plan, channel, s);
         int ranks = kind->is_multicast ? tx_cluster_size(plan->kernel) : serves_pair(plan, kind);
         tx_arrive_by_warp(&b, s->value->args[0], ranks);
         tx_remove(s);

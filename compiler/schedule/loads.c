@@ -12,12 +12,12 @@
 /* A smaller tile is not worth a hand-over on its way to a fragment. */
 enum { MIN_STAGED_BYTES = 128 };
 
-static bool is_load_into(const Stmt *s, Space space) {
+bool tx_is_load_into(const Stmt *s, Space space) {
     return tx_is_op(s, OP_COPY) && tx_src_of(s)->buffer->space == SPACE_GLOBAL &&
            tx_dst_of(s)->buffer->space == space;
 }
 
-static Stmt *pipelined_loop(const Stmt *s) {
+Stmt *tx_pipelined_loop(const Stmt *s) {
     Stmt *loop = tx_enclosing_loop(s);
     while (loop && loop->stages == 0) loop = tx_enclosing_loop(loop);
     return loop;
@@ -31,7 +31,7 @@ static bool must_wait(Job *job, Stmt *s, const Part *part) {
 }
 
 static bool fills_more(Builder *b, const Stmt *s, const Part *part) {
-    if (!is_load_into(s, SPACE_SHARED) || tx_dst_of(s)->buffer != part->buffer) return false;
+    if (!tx_is_load_into(s, SPACE_SHARED) || tx_dst_of(s)->buffer != part->buffer) return false;
     for (int i = 0; i < part->loads.count; i++)
         if (tx_may_overlap(b, &part->loads.at[i].dst, tx_dst_of(s))) return false;
     return true;
@@ -40,7 +40,7 @@ static bool fills_more(Builder *b, const Stmt *s, const Part *part) {
 /* The loads from `first` on that fill different parts of one buffer before it is used. */
 static LiveRange *gather(Builder *b, Stmt *first) {
     LiveRange *range = NEW(b->job, LiveRange);
-    *range = (LiveRange){.open = first, .loop = pipelined_loop(first)};
+    *range = (LiveRange){.open = first, .loop = tx_pipelined_loop(first)};
     Part part = {.buffer = tx_dst_of(first)->buffer, .slot = tx_dst_of(first)->buffer};
     for (Stmt *s = first; s && !range->first_use; s = s->next) {
         if (fills_more(b, s, &part)) {
@@ -58,11 +58,11 @@ static LiveRange *gather(Builder *b, Stmt *first) {
 static LiveRange *through_shared(Builder *b, Stmt *load) {
     LiveRange *range = NEW(b->job, LiveRange);
     *range = (LiveRange){.open = load, .filled = load, .first_use = load, .close = load};
-    range->loop = pipelined_loop(load);
+    range->loop = tx_pipelined_loop(load);
     range->is_for_fragment = true;
     const char *name = tx_format(b->job, "%s_tile", tx_src_of(load)->buffer->name);
     Buffer *slot = tx_new_slot(b, name, load->value->args[COPY_SRC]->type, 128);
-    Part part = {.buffer = slot, .slot = slot, .close = load};
+    Part part = {.buffer = slot, .slot = slot, .close = load, .is_for_registers = true};
     VEC_PUSH(b->job, &part.loads,
              (Load){.stmt = load, .dst = tx_whole_view(b, slot), .src = *tx_src_of(load)});
     VEC_PUSH(b->job, &range->parts, part);
@@ -78,6 +78,12 @@ static const char *close_range(const Plan *plan, LiveRange *range) {
     if (address)
         return tx_format(plan->job, "line %d takes the address of `%s`", tx_line_of(address),
                          buffer->name);
+    if (tx_is_live_before(kernel, range->open, buffer) && range->loop &&
+        tx_enclosing_loop(range->open) != range->loop)
+        return tx_format(plan->job,
+                         "an inner loop fills `%s` in parts: give that loop constant bounds and at "
+                         "most %d loads, and move other work out of it",
+                         buffer->name, TX_MAX_UNROLLED_LOADS);
     if (tx_is_live_before(kernel, range->open, buffer))
         return tx_format(plan->job, "it fills only a part of `%s`, and the rest is still read",
                          buffer->name);
@@ -116,7 +122,7 @@ static const char *dependence(const Plan *plan, const Stmt *root, const Load *lo
                    : NULL;
 }
 
-static bool has_stable_indices(const View *view) {
+bool tx_has_stable_indices(const View *view) {
     for (int d = 0; d < view->buffer->shape.rank; d++)
         if (!view->start[d]->is_stable || (view->low[d] && !view->low[d]->is_stable) ||
             (view->high[d] && !view->high[d]->is_stable))
@@ -130,70 +136,89 @@ static bool starts_at_constants(const View *view) {
     return true;
 }
 
-/* Why this mode has no place for the live range, or NULL. */
-static const char *misplacement(const Plan *plan, const LiveRange *range) {
-    if (tx_scope_of(plan->kernel, range->open).owner)
-        return "it is in a narrower scope than the CTA";
+/* Why a load that could run ahead would gain nothing by it, or NULL. */
+static const char *futility(const Plan *plan, const LiveRange *range) {
     const Part *part = &range->parts.at[0];
-    for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++) {
-        Site site = tx_site(plan->kernel, load->stmt);
-        if (!tx_find_path(&site)) return "no path serves it";
-        if (!has_stable_indices(&load->src) || !has_stable_indices(&load->dst))
-            return "its indices are variables";
-    }
-    if (part->buffer->shape.rank == TX_MAX_RANK) return "its buffer can take no more dimensions";
     if (range->is_for_fragment &&
         tx_shape_size(part->buffer->shape) * tx_dtype_bytes(part->buffer->dtype) < MIN_STAGED_BYTES)
         return "its tile is too small to gain";
     if (range->is_for_fragment && starts_at_constants(&part->loads.at[0].src))
         return "it always reads the same tile, which the cache then holds";
+    return plan->mode == MODE_AHEAD && range->loop->stages < 2 ? "its loop has one stage" : NULL;
+}
+
+/* Why this mode has no place for the live range, or NULL. */
+static const char *misplacement(const Plan *plan, const LiveRange *range) {
+    if (tx_scope_of(plan->kernel, range->open).owner)
+        return "it is in a narrower scope than the CTA: take it out of the `each` or `one`";
+    const Part *part = &range->parts.at[0];
+    for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++) {
+        Site site = tx_site(plan->kernel, load->stmt);
+        if (!tx_find_path(&site)) return "no path serves it";
+        if (!tx_has_stable_indices(&load->src) || !tx_has_stable_indices(&load->dst))
+            return "its indices are variables";
+    }
+    if (part->buffer->shape.rank == TX_MAX_RANK) return "its buffer can take no more dimensions";
     if (plan->mode == MODE_ROLES) return NULL;
-    if (range->loop->stages < 2) return "its loop has one stage";
     if (!tx_can_look_ahead(range->loop))
         return "its loop's index is no i32 or i64, or its step may pass 32 bits";
     if (tx_enclosing_loop(range->open) != range->loop)
-        return "it is in an inner loop, which only a load role can run ahead in";
+        return plan->kernel->specialize ? "it is in an inner loop, and the kernel has no load "
+                                          "role: write that loop with `unroll`"
+                                        : "it is in an inner loop: write that loop with `unroll`, "
+                                          "or launch with specialize=True";
+    return NULL;
+}
+
+/* The rule of TMA that one of the part's loads breaks, or NULL. */
+static const char *tma_refusal(const Plan *plan, const Part *part) {
+    for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++) {
+        Builder b = tx_build_before(plan->kernel, load->stmt);
+        if (!tx_may_go_by(load->stmt, "tma"))
+            return load->stmt->value->args[COPY_DISPATCH] ? "`dispatch` names another path"
+                                                          : "it fills only with zeros";
+        const char *refusal = tx_tma_refusal(&b, &load->dst, &load->src, NULL);
+        if (refusal) return refusal;
+    }
     return NULL;
 }
 
 static bool can_fill(const Plan *plan, const Part *part, Filler filler) {
-    for (int i = 0; i < part->loads.count; i++) {
-        const Load *load = &part->loads.at[i];
+    for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++) {
         Builder b = tx_build_before(plan->kernel, load->stmt);
-        bool can = filler == FILL_THREADS ? tx_path_for(&b, load->stmt->value,
-                                                        TX_COPYING_WARPS * TX_WARP_THREADS) != NULL
-                   : filler == FILL_TMA   ? tx_may_go_by(load->stmt, "tma") &&
-                                              tx_tma_can_load(&b, &load->dst, &load->src, NULL)
-                                        : tx_cp_async_can_load(&b, load, plan->kernel->warps);
-        if (!can) return false;
+        if (filler == FILL_THREADS
+                ? !tx_path_for(&b, load->stmt->value, TX_COPYING_WARPS * TX_WARP_THREADS)
+                : !tx_cp_async_can_load(&b, load, plan->kernel->warps))
+            return false;
     }
     return true;
 }
 
 static const char *choose_filler(const Plan *plan, LiveRange *range) {
-    const Part *part = &range->parts.at[0];
-    range->filler = FILL_TMA;
-    if (can_fill(plan, part, FILL_TMA)) return NULL;
-    if (plan->mode == MODE_AHEAD) {
-        range->filler = FILL_CP_ASYNC;
-        return can_fill(plan, part, FILL_CP_ASYNC) ? NULL : "neither TMA nor cp.async can do it";
-    }
+    Part *part = &range->parts.at[0];
+    part->tma_refusal = tma_refusal(plan, part);
+    range->filler = !part->tma_refusal         ? FILL_TMA
+                    : plan->mode == MODE_AHEAD ? FILL_CP_ASYNC
+                                               : FILL_THREADS;
     /* Threads stall the load role while they copy, which pays only for a loop's main operands. */
-    range->filler = FILL_THREADS;
-    bool pays = range->loop && !range->is_for_fragment;
-    return pays && can_fill(plan, part, FILL_THREADS) ? NULL : "TMA cannot do it";
+    bool pays = range->filler == FILL_CP_ASYNC || (range->loop && !range->is_for_fragment);
+    if (range->filler == FILL_TMA || (pays && can_fill(plan, part, range->filler))) return NULL;
+    return tx_format(plan->job, "%sTMA cannot do it: %s",
+                     plan->mode == MODE_AHEAD ? "cp.async and " : "", part->tma_refusal);
 }
 
 static Declined judge(const Plan *plan, LiveRange *range) {
-    const char *reason = misplacement(plan, range);
-    if (reason) return (Declined){range->open, reason, false};
+    const char *reason = futility(plan, range);
+    if (reason) return (Declined){range->open, reason, CAUSE_NO_GAIN};
+    reason = misplacement(plan, range);
+    if (reason) return (Declined){range->open, reason, CAUSE_RULE};
     if (!range->is_for_fragment) reason = close_range(plan, range);
     const Part *part = &range->parts.at[0];
     for (int i = 0; i < part->loads.count && !reason; i++)
         reason =
             dependence(plan, plan->mode == MODE_AHEAD ? range->loop : NULL, &part->loads.at[i]);
-    if (reason) return (Declined){range->open, reason, range->loop != NULL};
-    return (Declined){range->open, choose_filler(plan, range), false};
+    if (reason) return (Declined){range->open, reason, range->loop ? CAUSE_DEPENDENCE : CAUSE_RULE};
+    return (Declined){range->open, choose_filler(plan, range), CAUSE_RULE};
 }
 
 /* Whether only gemms and scalars stand from the earlier of two statements to the later. */
@@ -235,16 +260,27 @@ static void add_range(Plan *plan, LiveRange *range) {
     VEC_PUSH(plan->job, &plan->ranges, range);
 }
 
+/* Whether it is a small operand of the work after a pipelined loop, which the load role can fetch
+ * while that loop ends. */
+static bool is_for_epilogue(const Plan *plan, const Stmt *s) {
+    if (plan->mode != MODE_ROLES || plan->leaves_small_loads || !tx_is_small_load(s)) return false;
+    for (int i = 0; i < plan->ranges.count; i++) {
+        const Stmt *loop = plan->ranges.at[i]->loop;
+        if (loop && tx_enclosing_loop(loop) == tx_enclosing_loop(s)) return true;
+    }
+    return false;
+}
+
 void tx_plan_loads(Plan *plan) {
     StmtList gathered = {0};
     TX_EACH_STMT (s, &plan->kernel->body) {
         Builder b = tx_build_before(plan->kernel, s);
-        bool is_pipelined = pipelined_loop(s) != NULL;
+        bool is_pipelined = tx_pipelined_loop(s) != NULL;
         LiveRange *range = NULL;
-        if (is_load_into(s, SPACE_SHARED) && (is_pipelined || plan->mode == MODE_ROLES) &&
+        if (tx_is_load_into(s, SPACE_SHARED) && (is_pipelined || plan->mode == MODE_ROLES) &&
             !tx_is_listed(gathered, s))
             range = gather(&b, s);
-        else if (is_load_into(s, SPACE_FRAGMENT) && is_pipelined)
+        else if (tx_is_load_into(s, SPACE_FRAGMENT) && (is_pipelined || is_for_epilogue(plan, s)))
             range = through_shared(&b, s);
         if (!range) continue;
         const Part *part = &range->parts.at[0];

@@ -100,7 +100,7 @@ void tx_plan_mmas(Plan *plan) {
         if (!tx_is_op(s, OP_GEMM)) continue;
         const char *reason = refusal(plan, s);
         if (reason)
-            VEC_PUSH(plan->job, &plan->declined, (Declined){s, reason, false});
+            VEC_PUSH(plan->job, &plan->declined, (Declined){s, reason, CAUSE_RULE});
         else
             VEC_PUSH(plan->job, &plan->mmas, s);
     }

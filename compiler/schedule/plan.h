@@ -45,6 +45,7 @@ typedef struct Load {
     Stmt *stmt;
     View dst, src; /* what this CTA copies; `dst` is in the part's buffer */
     bool is_multicast;
+    const View *element; /* as `stmt` reads it, if this is one element, which cp.async brings */
 } Load;
 
 /* One buffer of a live range. */
@@ -52,7 +53,9 @@ typedef struct Part {
     Buffer *buffer;
     Buffer *slot; /* the type and layout of a stage: the buffer's, or those of half of it */
     VEC(Load) loads;
-    Stmt *close; /* the last statement that works on these contents */
+    Stmt *close;             /* the last statement that works on these contents */
+    bool is_for_registers;   /* its loads' statements stay, and read the stage instead */
+    const char *tma_refusal; /* the rule that keeps its loads from TMA, or NULL */
 } Part;
 
 typedef struct Channel Channel;
@@ -65,7 +68,7 @@ typedef struct LiveRange {
     Stmt *close;
     Stmt *loop; /* the innermost pipelined loop around it, or NULL */
     Filler filler;
-    bool is_for_fragment; /* a copy into a fragment, which is to pass through shared memory */
+    bool is_for_fragment; /* it opens with a copy into a fragment, by way of shared memory */
     bool is_multicast;
     bool used_by_compute, used_by_mma;
     bool is_touched_by_threads; /* not by the async proxy alone, so refilling needs a fence */
@@ -102,17 +105,24 @@ typedef struct Store {
     int first_chunk; /* counted through a run of stores whose order does not matter */
 } Store;
 
+typedef enum Cause {
+    CAUSE_RULE,       /* of the scheduler or the hardware */
+    CAUSE_DEPENDENCE, /* in a pipelined loop */
+    CAUSE_NO_GAIN,
+} Cause;
+
 /* A load or a gemm that stays synchronous. */
 typedef struct Declined {
     const Stmt *stmt;
     const char *reason;
-    bool is_forbidden; /* by a dependence, in a pipelined loop */
+    Cause cause;
 } Declined;
 
 typedef struct Plan {
     Kernel *kernel;
     Job *job;
     Mode mode;
+    bool leaves_small_loads;  /* elements and an epilogue's operands stay in place */
     bool keeps_buffers_apart; /* it may not count on buffers that overlap in shared memory */
     bool overlaps_buffers;    /* it does count on them */
     LiveRangeList ranges;     /* loads in source order, then accumulators */
@@ -135,6 +145,8 @@ typedef struct Plan {
 /* Preparing. The kernel stays sequential. */
 
 void tx_fold_zeroing(Kernel *kernel);
+enum { TX_MAX_UNROLLED_LOADS = 128 }; /* of a kernel */
+void tx_unroll_fills(Kernel *kernel);
 
 /* Deciding, in this order. None of these changes the kernel. */
 
@@ -142,6 +154,7 @@ void tx_plan_loads(Plan *plan);
 void tx_plan_mmas(Plan *plan);
 void tx_plan_consumers(Plan *plan);
 void tx_plan_cluster(Plan *plan);
+void tx_plan_small_loads(Plan *plan);
 void tx_plan_channels(Plan *plan);
 void tx_plan_stores(Plan *plan);
 /* Chooses the numbers of stages and slots. Returns NULL, or why even the fewest do not fit. */
@@ -161,6 +174,27 @@ void tx_expand_releases(Plan *plan);
 /* roles.c */
 
 int tx_helper_warps(const Plan *plan); /* of the load and MMA roles */
+
+/* loads.c */
+
+bool tx_is_load_into(const Stmt *s, Space space);
+bool tx_has_stable_indices(const View *view);
+Stmt *tx_pipelined_loop(const Stmt *s); /* the innermost around it, or NULL */
+
+/* small_loads.c */
+
+/* A copy of a small tile into a fragment, from a tensor that does not change. */
+bool tx_is_small_load(const Stmt *s);
+/* Whether the plan has any of the loads that `leaves_small_loads` is about. */
+bool tx_fetches_extras(const Plan *plan);
+/* A copy or an assignment that touches only small tiles, of fragments and of such tensors. */
+bool tx_is_small_work(Job *job, Stmt *s);
+
+/* readers.c */
+
+/* Has the parts for registers read their slots, and stretches the live range over those reads. */
+void tx_place_readers(Plan *plan, LiveRange *range);
+void tx_sink_readers(Plan *plan, const LiveRange *range); /* once every hand-over is written */
 
 /* channels.c */
 
@@ -191,6 +225,7 @@ Expr *tx_async_gemm(Builder *b, const Expr *gemm, Expr *half_of_b);
 const Path *tx_path_for(Builder *b, Expr *op, int threads);
 /* Whether a COPY's `fill` and `dispatch` allow an asynchronous path. */
 bool tx_may_go_by(const Stmt *copy, const char *path);
+const char *tx_tma_refusal(Builder *b, const View *dst, const View *src, Expr *multicast);
 bool tx_tma_can_load(Builder *b, const View *dst, const View *src, Expr *multicast);
 bool tx_cp_async_can_load(Builder *b, const Load *load, int warps);
 

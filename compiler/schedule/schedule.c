@@ -38,21 +38,42 @@ static const char *role_obstacle(const Kernel *kernel) {
 }
 
 /* Returns NULL, or why the plan cannot be carried out. */
+static const char *decide(Plan *plan, bool with_mma_role) {
+    const Kernel *kernel = plan->kernel;
+    tx_plan_loads(plan);
+    if (with_mma_role && plan->ranges.count > 0) tx_plan_mmas(plan);
+    tx_plan_consumers(plan);
+    tx_plan_cluster(plan);
+    tx_plan_small_loads(plan);
+    tx_plan_channels(plan);
+    tx_plan_stores(plan);
+    int padded = (kernel->warps + TX_WARPGROUP_WARPS - 1) / TX_WARPGROUP_WARPS * TX_WARPGROUP_WARPS;
+    if (plan->mode == MODE_ROLES && padded + tx_helper_warps(plan) > TX_MAX_WARPS)
+        return "the CTA has no warps left for more roles";
+    return tx_plan_memory(plan);
+}
+
+/* The stages of the loops' operands, and the slots of the stores. */
+static int count_main_copies(const Plan *plan) {
+    int count = 0;
+    for (int i = 0; i < plan->ranges.count; i++)
+        if (plan->ranges.at[i]->loop) count += plan->ranges.at[i]->channel->stages;
+    for (int i = 0; i < plan->store_rings.count; i++) count += plan->store_rings.at[i]->slots;
+    return count;
+}
+
+/* Single elements and an epilogue's operands are fetched ahead only in room that is spare. */
 static const char *make_plan(Plan *plan, Kernel *kernel, Mode mode, bool with_mma_role) {
     *plan = (Plan){.kernel = kernel,
                    .job = kernel->job,
                    .mode = mode,
                    .keeps_buffers_apart = plan->keeps_buffers_apart};
-    tx_plan_loads(plan);
-    if (with_mma_role && plan->ranges.count > 0) tx_plan_mmas(plan);
-    tx_plan_consumers(plan);
-    tx_plan_cluster(plan);
-    tx_plan_channels(plan);
-    tx_plan_stores(plan);
-    int padded = (kernel->warps + TX_WARPGROUP_WARPS - 1) / TX_WARPGROUP_WARPS * TX_WARPGROUP_WARPS;
-    if (mode == MODE_ROLES && padded + tx_helper_warps(plan) > TX_MAX_WARPS)
-        return "the CTA has no warps left for more roles";
-    return tx_plan_memory(plan);
+    Plan lean = *plan;
+    lean.leaves_small_loads = true;
+    const char *unfit = decide(plan, with_mma_role);
+    if (!tx_fetches_extras(plan) || decide(&lean, with_mma_role)) return unfit;
+    if (unfit || count_main_copies(&lean) > count_main_copies(plan)) *plan = lean;
+    return NULL;
 }
 
 static const char *plan_roles(Plan *plan, Kernel *kernel) {
@@ -70,7 +91,7 @@ static const char *plan_roles(Plan *plan, Kernel *kernel) {
 static const char *lost_load(const Plan *roles, const Plan *ahead) {
     for (int i = 0; i < roles->declined.count; i++) {
         const Declined *declined = &roles->declined.at[i];
-        for (int e = 0; e < ahead->ranges.count && declined->is_forbidden; e++)
+        for (int e = 0; e < ahead->ranges.count && declined->cause == CAUSE_DEPENDENCE; e++)
             for (int p = 0; p < ahead->ranges.at[e]->parts.count; p++)
                 if (ahead->ranges.at[e]->parts.at[p].loads.at[0].stmt == declined->stmt)
                     return tx_format(roles->job, "a load role could not do the load of line %d: %s",
@@ -94,7 +115,10 @@ static bool choose_plan(Plan *plan, Kernel *kernel) {
         if (obstacle)
             tx_warning(job, kernel->launch_loc, "the kernel is not specialized: %s", obstacle);
         else
-            tx_remark(job, kernel->launch_loc, "the kernel has no load to give to a role");
+            tx_remark(job, kernel->launch_loc,
+                      "the kernel has no roles, since none of its loads can go to one");
+        /* Where neither plan moves a load, what kept it from a role is the reason to give. */
+        if (!obstacle && plan->ranges.count == 0) plan->declined = roles.declined;
     }
     if (unfit && plan->ranges.count > 0)
         tx_warning(job, plan->ranges.at[0]->loop->loc, "no loop is pipelined: %s", unfit);
@@ -182,6 +206,7 @@ static void schedule(Kernel *kernel) {
         return;
     }
     if (is_too_large(kernel)) return;
+    tx_unroll_fills(kernel);
     tx_tidy(kernel); /* dead statements would only add dependences */
     tx_fold_zeroing(kernel);
     if (!try_plan(kernel, false)) try_plan(kernel, true);

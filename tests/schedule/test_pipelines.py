@@ -2,6 +2,7 @@
 
 import itertools
 import textwrap
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -32,7 +33,8 @@ MATMUL = """
 @pytest.mark.parametrize("shift", [0, 4], ids=["tma", "cp_async"])
 def test_any_trip_count_ends_with_no_extra_loads(device, roles, shift):
     a, b = integers((384, 320)), integers((64, 320))
-    kernel = device.compile(MATMUL, {"ROLES": roles, "SHIFT": shift}).main
+    with pytest.warns(tirxc.CompileWarning, match="TMA cannot") if shift else nullcontext():
+        kernel = device.compile(MATMUL, {"ROLES": roles, "SHIFT": shift}).main
     for trips in [-1, 0, 1, 3, 4, 9]:
         d = np.full((384, 64), np.nan, f32)
         counters = device.run(kernel, a, b, d, trips, seed=trips + 1)
@@ -260,7 +262,14 @@ def test_tma_stores_what_cp_async_brought(device, roles):
                 copy(x, X[:, 2:].tile(32, 32)[0, k])
                 copy(Y.tile(32, 32)[0, k], x, dispatch="tma")
     """
-    check(device, source, integers((32, 224), f32), np.zeros((32, 224), f32), ROLES=roles)
+    check(
+        device,
+        source,
+        integers((32, 224), f32),
+        np.zeros((32, 224), f32),
+        warning="TMA cannot",
+        ROLES=roles,
+    )
 
 
 @pytest.mark.parametrize("look", ["atomic_add(Turn[0], 0)", "Turn[0]"])

@@ -1,0 +1,94 @@
+/* readers.c: have the loads into registers read their stage, and as late as they may.
+ *
+ *   before:  s = load(S[k]) * T[k]          after:  gemm(part, a, b)
+ *            gemm(part, a, b)                       s = load(S_tile) * T_values[0]
+ *            total += part * s                      total += part * s
+ *
+ * Behind a gemm, a small load and the arithmetic on it run under the MMAs and not before them, and
+ * take no registers until they are needed. */
+#include "analysis/dependence.h"
+#include "schedule/plan.h"
+#include "support/text.h"
+
+typedef struct Replacement {
+    const View *view;
+    Expr *by;
+} Replacement;
+
+static Expr *replace_view(void *context, Builder *b, Expr *e) {
+    const Replacement *replacement = context;
+    (void)b;
+    return e->op == OP_VIEW && tx_view_equal(e->view, replacement->view) ? replacement->by : e;
+}
+
+/* Leaves in `load` a statement that only reads the slot. */
+static void read_slot(Kernel *kernel, Load *load) {
+    Stmt *s = load->stmt;
+    Builder b = tx_build_before(kernel, s);
+    if (!load->element) {
+        s->value = TX_OP(&b, OP_COPY, s->value->args[COPY_DST], tx_whole(&b, load->dst.buffer));
+        return;
+    }
+    View place = tx_whole_view(&b, load->dst.buffer);
+    tx_view_index(&b, &place, 0, load->dst.start[0]);
+    Expr *value = tx_view_expr(&b, &place);
+    if (s->value->op != OP_VIEW) {
+        value = tx_let(&b, tx_format(b.job, "%s_value", load->element->buffer->name), value);
+        load->stmt = s->prev;
+    }
+    tx_rewrite_stmt(kernel, s, replace_view, &(Replacement){load->element, value});
+}
+
+void tx_place_readers(Plan *plan, LiveRange *range) {
+    Builder behind = tx_build_after(plan->kernel, range->filled);
+    for (Part *part = range->parts.at; part != VEC_END(&range->parts); part++) {
+        for (int i = 0; i < part->loads.count && part->is_for_registers; i++) {
+            Load *load = &part->loads.at[i];
+            read_slot(plan->kernel, load);
+            Stmt *reader = load->stmt;
+            if (tx_precedes(reader, range->filled)) tx_move(&behind, reader);
+            if (tx_precedes(reader, range->first_use)) range->first_use = reader;
+            if (tx_precedes(range->close, reader)) range->close = reader;
+            if (i == 0 || tx_precedes(part->close, reader)) part->close = reader;
+        }
+    }
+}
+
+static bool is_gemm(const Stmt *s) {
+    return tx_is_op(s, OP_GEMM) || tx_is_op(s, OP_GEMM_ASYNC);
+}
+
+/* Moves `s` to just before what needs it, if that is behind a gemm. `channel` is one that it reads,
+ * or NULL. */
+static void sink(const Plan *plan, Stmt *s, const Channel *channel) {
+    bool passes_gemm = false;
+    Stmt *stop = s->next;
+    for (; stop; stop = stop->next) {
+        if (tx_depends(plan->job, s, stop) || tx_is_loop(stop) ||
+            tx_exits(plan->job, stop).count > 0 ||
+            (channel && tx_released_channel(plan, stop) == channel))
+            break;
+        passes_gemm |= is_gemm(stop);
+    }
+    if (!stop || !passes_gemm) return;
+    Builder b = tx_build_before(plan->kernel, stop);
+    tx_move(&b, s);
+}
+
+void tx_sink_readers(Plan *plan, const LiveRange *range) {
+    if (range->is_for_fragment) return;
+    StmtList readers = {0}, moving = {0};
+    for (const Part *part = range->parts.at; part != VEC_END(&range->parts); part++)
+        for (int i = 0; i < part->loads.count && part->is_for_registers; i++)
+            VEC_PUSH(plan->job, &readers, part->loads.at[i].stmt);
+    if (readers.count == 0) return;
+    for (Stmt *s = readers.at[0]->parent->first; s; s = s->next) {
+        bool follows = false;
+        for (int i = 0; i < moving.count && !follows; i++)
+            follows = tx_depends(plan->job, moving.at[i], s);
+        if (tx_is_listed(readers, s) || (follows && tx_is_small_work(plan->job, s)))
+            VEC_PUSH(plan->job, &moving, s);
+    }
+    for (int i = moving.count - 1; i >= 0; i--)
+        sink(plan, moving.at[i], tx_is_listed(readers, moving.at[i]) ? range->channel : NULL);
+}

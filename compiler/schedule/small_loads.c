@@ -1,0 +1,241 @@
+/* small_loads.c: let small tiles and single elements travel on a channel that is already there.
+ *
+ *   before:  copy(a, A[k]);  s = load(S[k]) * T[k];  gemm(part, a, b);  total += part * s
+ *   after:   [load]     copy_async(T_values[stage], T[k : k + 1], barrier=full[stage])   cp.async
+ *            [load]     copy_async(a[stage], A[k], ...);  copy_async(S_tile[stage], S[k], ...)
+ *            [compute]  full[stage].wait(parity);  gemm(part, a[stage], b)
+ *            [compute]  s = load(S_tile[stage]) * T_values[stage, 0];  total += part * s
+ *
+ * Each becomes one more part of a live range in its block, its *host*. Its load moves to the
+ * host's, which is safe since the kernel does not write the tensor. readers.c then has it read the
+ * stage. */
+#include "analysis/dependence.h"
+#include "schedule/plan.h"
+#include "schedule/slice.h"
+#include "support/text.h"
+
+enum { MOST_SMALL_BYTES = 2048, MOST_ELEMENTS = 16 /* that one thread fetches for a stage */ };
+
+static bool is_small(const View *view) {
+    return tx_view_bytes(view) <= MOST_SMALL_BYTES;
+}
+
+bool tx_is_small_load(const Stmt *s) {
+    return tx_is_load_into(s, SPACE_FRAGMENT) && is_small(tx_src_of(s)) &&
+           !tx_may_change(tx_src_of(s)->buffer);
+}
+
+bool tx_is_small_work(Job *job, Stmt *s) {
+    if (!(tx_is_op(s, OP_COPY) || tx_is_op(s, OP_ASSIGN))) return false;
+    AccessList accesses = tx_accesses(job, s);
+    for (const Access *a = accesses.at; a != VEC_END(&accesses); a++) {
+        const Buffer *buffer = a->view->buffer;
+        bool is_constant = buffer->space == SPACE_GLOBAL && !tx_may_change(buffer);
+        if (!(buffer->space == SPACE_FRAGMENT || is_constant) || !is_small(a->view)) return false;
+    }
+    return true;
+}
+
+/* Whether so little runs from `first` up to `end` that a stage may as well be held meanwhile. */
+static bool is_brief(Job *job, Stmt *first, const Stmt *end) {
+    for (Stmt *s = first; s != end; s = s->next)
+        if (s->kind != STMT_DECLARE && s->kind != STMT_LET && s->kind != STMT_SET &&
+            !tx_is_small_work(job, s) && !tx_is_load_into(s, SPACE_SHARED))
+            return false;
+    return true;
+}
+
+/* Choosing a host */
+
+/* Whether a range of another block would share the host's ring, were its parts to stay the same. */
+static bool has_twin(const Plan *plan, const LiveRange *host) {
+    for (int i = 0; i < plan->ranges.count; i++) {
+        const LiveRange *other = plan->ranges.at[i];
+        if (other->open->parent != host->open->parent && other->loop && host->loop &&
+            tx_same_slot(other->parts.at[0].slot, host->parts.at[0].slot))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the statement does nothing but the load, so that it may move behind the host's. */
+static bool only_loads(const Stmt *reader) {
+    return tx_is_op(reader, OP_COPY) || reader->value->op == OP_VIEW;
+}
+
+static bool can_read_from(const Plan *plan, const LiveRange *host, Stmt *reader) {
+    if (host->open->parent != reader->parent || host->filler != FILL_TMA ||
+        !host->used_by_compute || !host->first_use || host->reads_written_tensor)
+        return false;
+    bool is_early = tx_precedes(reader, host->filled);
+    if (is_early && (host->is_for_fragment || !only_loads(reader))) return false;
+    Stmt *first = is_early ? reader : host->filled, *last = is_early ? host->filled : reader;
+    for (Stmt *s = first->next; s != last; s = s->next)
+        if (tx_exits(plan->job, s).count > 0 || (is_early && tx_depends(plan->job, reader, s)))
+            return false;
+    if (host->is_for_fragment) return tx_is_small_load(host->filled);
+    if (has_twin(plan, host)) return false;
+    if (tx_precedes(reader, host->first_use)) return is_brief(plan->job, reader, host->first_use);
+    return !tx_precedes(host->close, reader) || is_brief(plan->job, host->close->next, reader);
+}
+
+/* Rewrites an index in terms that the producer knows where it fills the host. */
+typedef struct Hoist {
+    const LiveRange *host;
+    Slice known;     /* what the host's own loads need */
+    bool is_checked; /* the producer can compute the index where it stands */
+    bool has_failed;
+} Hoist;
+
+static bool is_known(const Hoist *hoist, const Var *var) {
+    for (const Stmt *s = hoist->host->filled; s; s = s->next)
+        if (s->var == var) return false;
+    for (int i = 0; i < hoist->known.vars.count; i++)
+        if (hoist->known.vars.at[i] == var) return true;
+    return hoist->is_checked || var->kind >= VAR_INDEX;
+}
+
+static Expr *hoist_index(void *context, Builder *b, Expr *e) {
+    Hoist *hoist = context;
+    if (e->op != OP_VAR || hoist->has_failed || is_known(hoist, e->var)) return e;
+    if (e->var->value) return tx_rewrite(b, e->var->value, hoist_index, hoist);
+    hoist->has_failed = true;
+    return e;
+}
+
+static bool hoist_view(const Plan *plan, const LiveRange *host, View *view, bool is_checked) {
+    StmtList loads = {0};
+    for (const Part *part = host->parts.at; part != VEC_END(&host->parts); part++)
+        for (int i = 0; i < part->loads.count && !part->is_for_registers; i++)
+            VEC_PUSH(plan->job, &loads, part->loads.at[i].stmt);
+    if (host->is_for_fragment) VEC_PUSH(plan->job, &loads, host->filled);
+    const Stmt *root = plan->mode == MODE_AHEAD ? host->loop : NULL;
+    Hoist hoist = {host, tx_slice(plan->kernel, root, loads), is_checked, false};
+    Builder b = tx_build_before(plan->kernel, host->filled);
+    *view = *tx_rewrite(&b, tx_view_expr(&b, view), hoist_index, &hoist)->view;
+    return !hoist.has_failed;
+}
+
+static bool join_tile(Plan *plan, LiveRange *host, const LiveRange *guest) {
+    Part part = guest->parts.at[0];
+    Load load = part.loads.at[0];
+    Builder b = tx_build_before(plan->kernel, load.stmt);
+    if (!can_read_from(plan, host, load.stmt) || !hoist_view(plan, host, &load.src, true) ||
+        !tx_tma_can_load(&b, &load.dst, &load.src, NULL))
+        return false;
+    part.loads.at[0] = load;
+    VEC_PUSH(plan->job, &host->parts, part);
+    host->is_touched_by_threads = true;
+    return true;
+}
+
+/* Hosts with operands come first, so that a small load is a host only where there is no other. */
+static bool find_host(Plan *plan, const LiveRange *guest) {
+    for (int is_for_fragment = 0; is_for_fragment <= 1; is_for_fragment++)
+        for (int i = 0; i < plan->ranges.count; i++) {
+            LiveRange *host = plan->ranges.at[i];
+            if (host != guest && host->is_for_fragment == is_for_fragment &&
+                join_tile(plan, host, guest))
+                return true;
+        }
+    return false;
+}
+
+/* Single elements */
+
+/* Whether only assignments use what the statement computes, so that no other role needs it. */
+static bool ends_in_assignments(Job *job, const Stmt *reader) {
+    if (reader->kind == STMT_EVAL) return tx_is_op(reader, OP_ASSIGN);
+    VEC(const Var *) derived = {0};
+    for (const Stmt *top = reader; top; top = top->next) {
+        for (const Stmt *s = top; s; s = tx_next_under(top, s)) {
+            bool uses = s == reader;
+            for (const Var **var = derived.at; var != VEC_END(&derived) && !uses; var++)
+                uses = tx_uses_var(s->value, *var) || tx_uses_var(s->start, *var) ||
+                       tx_uses_var(s->step, *var);
+            if (!uses || tx_is_op(s, OP_ASSIGN)) continue;
+            if (s->kind != STMT_LET || s->var->kind != VAR_LET ||
+                (tx_op_info(s->value->op)->effects & FX_EFFECT))
+                return false;
+            VEC_PUSH(job, &derived, s->var);
+        }
+    }
+    return true;
+}
+
+/* The host's part for elements of this type, with room for one more; NULL if it is full. */
+static Part *grow_elements(Builder *b, LiveRange *host, const View *element) {
+    Part *part = host->parts.at;
+    while (part != VEC_END(&host->parts) &&
+           !(part->loads.at[0].element && part->slot->dtype == element->dtype))
+        part++;
+    if (part != VEC_END(&host->parts)) return part->loads.count < MOST_ELEMENTS ? part : NULL;
+    const char *name = tx_format(b->job, "%s_values", element->buffer->name);
+    Buffer *slot = tx_new_slot(b, name, tx_tile_type(element->dtype, (Shape){1, {MOST_ELEMENTS}}),
+                               TX_VECTOR_BYTES);
+    VEC_PUSH(b->job, &host->parts, (Part){slot, slot, .is_for_registers = true});
+    return &host->parts.at[host->parts.count - 1];
+}
+
+static bool join_element(Plan *plan, LiveRange *host, Stmt *reader, const View *element) {
+    View src = *element;
+    if (!host->loop || !can_read_from(plan, host, reader) || !hoist_view(plan, host, &src, false))
+        return false;
+    Builder b = tx_build_before(plan->kernel, reader);
+    Part *part = grow_elements(&b, host, element);
+    if (!part) return false;
+    src.rank = 1;
+    src.along[0] = src.buffer->shape.rank - 1;
+    src.extent[0] = tx_i32(&b, 1);
+    View dst = tx_whole_view(&b, part->slot);
+    tx_view_slice(&b, &dst, 0, tx_i32(&b, part->loads.count), tx_i32(&b, 1));
+    VEC_PUSH(plan->job, &part->loads, (Load){reader, dst, src, .element = element});
+    part->close = reader;
+    return true;
+}
+
+/* cp.async moves at least 4 bytes. */
+static bool is_fetchable(const View *view) {
+    return view->rank == 0 && view->buffer->space == SPACE_GLOBAL &&
+           view->dtype == view->buffer->dtype && tx_dtype_bytes(view->dtype) >= 4 &&
+           !tx_may_change(view->buffer) && tx_has_stable_indices(view);
+}
+
+static void join_elements(Plan *plan, Stmt *s) {
+    AccessList accesses = {0};
+    tx_stmt_accesses(plan->job, s, &accesses);
+    for (int a = 0; a < accesses.count; a++) {
+        const View *view = accesses.at[a].view;
+        bool is_new = is_fetchable(view);
+        for (int i = 0; i < a && is_new; i++) is_new = !tx_view_equal(view, accesses.at[i].view);
+        if (!is_new || !ends_in_assignments(plan->job, s)) continue;
+        for (int i = 0; i < plan->ranges.count; i++)
+            if (join_element(plan, plan->ranges.at[i], s, view)) break;
+    }
+}
+
+bool tx_fetches_extras(const Plan *plan) {
+    for (int i = 0; i < plan->ranges.count; i++) {
+        const LiveRange *range = plan->ranges.at[i];
+        for (const Part *part = range->parts.at; part != VEC_END(&range->parts); part++)
+            if (part->is_for_registers && (!range->loop || part->loads.at[0].element)) return true;
+    }
+    return false;
+}
+
+void tx_plan_small_loads(Plan *plan) {
+    LiveRangeList *ranges = &plan->ranges;
+    for (int i = 0; i < ranges->count; i++) {
+        const LiveRange *range = ranges->at[i];
+        if (!range->is_for_fragment || range->filler != FILL_TMA ||
+            !tx_is_small_load(range->filled) || !find_host(plan, range))
+            continue;
+        for (int j = i + 1; j < ranges->count; j++) ranges->at[j - 1] = ranges->at[j];
+        ranges->count--;
+        i--;
+    }
+    TX_EACH_STMT (s, &plan->kernel->body)
+        if ((s->kind == STMT_LET || s->kind == STMT_EVAL) && tx_pipelined_loop(s) &&
+            !plan->leaves_small_loads)
+            join_elements(plan, s);
+}

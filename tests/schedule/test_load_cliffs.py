@@ -1,0 +1,59 @@
+"""A load is pipelined by TMA, or a warning says why not and what to change."""
+
+import textwrap
+
+import numpy as np
+import pytest
+from model_check import check, integers
+
+import tirxc
+from harness import f32
+
+with_and_without_roles = pytest.mark.parametrize("roles", [False, True], ids=["ahead", "roles"])
+
+PAGES = """
+    @kernel
+    def main(X: f16[P, 16, 72], Table: i32[N], Y: f32[64, 64], n: i32, *, ROLES=True):
+        launch(grid=1, warps=4, specialize=ROLES)
+        s = shared(f16[64, 64])
+        acc = accumulator(f32[64, 64])
+        for j in pipelined(N // 4):
+            for i in range(4):
+                copy(s[i * 16 : i * 16 + 16], X[Table[4 * j + i], :, :64])
+            gemm(acc, s, s.T)
+        copy(Y, acc)
+"""
+
+
+def arguments():
+    table = np.random.default_rng(0).integers(0, 9, 20).astype(np.int32)
+    return integers((9, 16, 72)), table, np.zeros((64, 64), f32), 4
+
+
+@with_and_without_roles
+@pytest.mark.filterwarnings("error::tirxc.CompileWarning")
+def test_buffer_that_an_inner_loop_fills(device, roles):
+    check(device, PAGES, *arguments(), ROLES=roles)
+    scheduled = tirxc.emit(
+        textwrap.dedent(PAGES), "tirx", arch=device.arch, defines={"ROLES": roles}
+    )
+    assert "copy_async(s[" in scheduled and "copy(s" not in scheduled
+
+
+@pytest.mark.parametrize(
+    ("roles", "old", "new", "warning"),
+    [
+        (True, "range(4)", "range(n)", "an inner loop fills `s` in parts: give that loop constant"),
+        (
+            False,
+            "range(4)",
+            "range(n)",
+            "in an inner loop: write that loop with `unroll`, or launch",
+        ),
+        (True, ":64]", "4:68]", "`X` is loaded by a role of four warps.*multiple of 16 bytes"),
+        (False, ":64]", "4:68]", "`X` is loaded by cp.async.*multiple of 16 bytes"),
+        (True, "X[Table[4 * j + i], :, :64]", "full(f16[16, 64], f16(j))", "it loads no tile"),
+    ],
+)
+def test_cliffs_give_a_warning(device, roles, old, new, warning):
+    check(device, PAGES.replace(old, new), *arguments(), warning=warning, ROLES=roles)

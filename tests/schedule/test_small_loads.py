@@ -1,0 +1,79 @@
+"""Small tiles and single elements travel on the channel of a loop's operands."""
+
+import re
+import textwrap
+
+import numpy as np
+import pytest
+from model_check import check, integers
+
+import tirxc
+from harness import f32
+
+SCALED = """
+    @kernel
+    def main(A: f16[M, K], B: f16[64, K], S: f32[G, M], T: f32[G, 3], Order: i32[G],
+             Bias: f32[C], D: f32[M, 64], *, ROLES=True, CLUSTER=1):
+        launch(grid=2, warps=4, specialize=ROLES, cluster=CLUSTER)
+        a, b = shared(f16[64, 32]), shared(f16[64, 32])
+        for i in range(cta_id(), 4, 2):
+            total = full(f32[64, 64], 0)
+            for k in pipelined(G, stages=3):
+                BEFORE
+                copy(a, A.tile(64, 32)[i, k])
+                copy(b, B.tile(64, 32)[0, k])
+                BETWEEN
+                part = accumulator(f32[64, 64])
+                gemm(part, a, b.T)
+                AFTER
+            copy(D.tile(64, 64)[i, 0], total + load(Bias.tile(64)[i]))
+"""
+
+LOAD = "s = load(S[k].tile(64)[i])"
+ADD = "total += part * s[:, None]"
+BODIES = {
+    "between": ([], [LOAD + " * T[k, 1]"], [ADD]),
+    "before": ([LOAD, "t = T[k, 2]"], [], [ADD + " + t"]),
+    "after": ([], [], [LOAD, ADD + " * T[k, 0] + T[G - 1 - k, i % 3]"]),
+    "used_before": ([LOAD, ADD.replace("part * ", "")], [], [ADD]),
+    "loaded_index": ([], ["s = load(S[Order[k]].tile(64)[i]) + T[Order[k], 0]"], [ADD]),
+    "decides": ([], [LOAD, "t = T[k, 0] * 2", "if t > 1: continue"], [ADD + " + T[k, 1]"]),
+    "leaves_after": ([], [LOAD], [ADD + " * T[k, 1]", "if k == 3: break"]),
+    "by_thread": ([], [LOAD, "t = T[k, thread_id() % 3]"], [ADD, "if t > 9: D[0, 0] = t"]),
+    "reads_operand": ([], [LOAD], [ADD + " + f32(a[1, 2]) * T[k, 1]"]),
+}
+
+
+def source_of(name):
+    source = SCALED
+    for mark, lines in zip(("BEFORE", "BETWEEN", "AFTER"), BODIES[name], strict=True):
+        source = source.replace(mark, ("\n" + " " * 16).join(lines or ["pass"]))
+    return textwrap.dedent(source)
+
+
+def arguments():
+    tiles = integers((200, 224)), integers((64, 224))
+    scales = integers((7, 200), f32), integers((7, 3), f32)
+    order = np.array([3, 0, 6, 6, 1, 2, 5], np.int32)
+    return *tiles, *scales, order, integers((200,), f32), np.zeros((200, 64), f32)
+
+
+@pytest.mark.parametrize("roles", [False, True], ids=["ahead", "roles"])
+@pytest.mark.parametrize("body", BODIES)
+def test_small_loads_keep_the_result(device, body, roles):
+    check(device, source_of(body), *arguments(), ROLES=roles)
+
+
+def test_beside_a_multicast_tile(device):
+    check(device, source_of("between"), *arguments(), CLUSTER=2)
+
+
+@pytest.mark.parametrize("body", ["between", "before", "after"])
+def test_they_take_no_barriers_and_are_read_under_the_mmas(body):
+    scheduled = tirxc.emit(source_of(body), "tirx", arch="sm_90a")
+    assert len(re.findall(r"_full = mbarrier\(3", scheduled)) == 1
+    compute = scheduled[scheduled.index('role("compute"') :]
+    assert not re.search(r"\b(S|T|Bias)[.\[]", compute)
+    order = ["gemm_async", "S_tile[", 'fence("async")', "mma_wait", "_empty["]
+    places = [re.search(r"(?<!\w)" * (word[0] == "S") + re.escape(word), compute) for word in order]
+    assert [place.start() for place in places] == sorted(place.start() for place in places)
