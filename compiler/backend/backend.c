@@ -5,6 +5,7 @@
 #include "backend/errata.h"
 #include "backend/machine.h"
 #include "backend/notes.h"
+#include "backend/sink.h"
 
 #include <string.h>
 
@@ -24,6 +25,7 @@ static void build_module(Machine *machine, Entry *entries, int count) {
         tx_generate_body(&g);
     }
     tx_machine_optimize(job, machine);
+    tx_sink_to_divisions(job, machine);
 }
 
 const char *tx_generate_llvm(Machine *machine, Entry *entries, int count) {

@@ -9,6 +9,7 @@
  * leads to a division in f64, which is needed only near the ends of the range. */
 #include "backend/codegen.h"
 
+#include "backend/sink.h"
 #include "support/text.h"
 
 #include <math.h>
@@ -40,30 +41,50 @@ static bool has_exact_reciprocal(double y) {
     return has_normal_reciprocal(y) && fabs(frexp(y, &exponent)) == 0.5;
 }
 
-/* 0 or NaN if it, or `y`, is no normal number. */
-static LLVMValueRef reciprocal(Codegen *g, LLVMValueRef y) {
-    if (has_normal_reciprocal(constant_of(y))) return tx_real_like(y, 1 / constant_of(y));
+/* Dividend and divisor are scaled by this, so that the largest divisor has a normal reciprocal. */
+static const double scale = 0x1p-4;
+
+/* The estimate is 0 for an infinity. Both are infinite or NaN for a divisor too near to zero. */
+typedef struct Reciprocal {
+    LLVMValueRef divisor, estimate, exact; /* scaled */
+} Reciprocal;
+
+static Reciprocal reciprocal(Codegen *g, LLVMValueRef y) {
+    double constant = constant_of(y) * scale;
+    if (has_normal_reciprocal(constant)) {
+        LLVMValueRef r = tx_real_like(y, 1 / constant);
+        return (Reciprocal){tx_real_like(y, constant), r, r};
+    }
+    /* Towards zero, so that a product which has lost bits cannot be a normal number. */
+    y = tx_call(g, "llvm.nvvm.mul.rz.f", NULL, LLVM_ARGS(y, tx_real_like(y, scale)));
     LLVMValueRef r = tx_call(g, "llvm.nvvm.rcp.approx.ftz.f", NULL, 1, &y);
-    return fused(g, r, fused(g, minus(g, y), r, tx_real_like(y, 1)), r);
+    return (Reciprocal){y, r, fused(g, r, fused(g, minus(g, y), r, tx_real_like(y, 1)), r)};
 }
 
-/* Clears `*is_right` unless the result is. The excess is exact if |x| is 2^-101 or more, and a
- * quotient rounds once if it is normal; whatever overflows on the way ends as NaN. The quotient of
- * a zero has the right sign if y is positive. */
+/* Clears `*is_right` unless the result is. The excess is exact if the scaled |x| is 2^-101 or more,
+ * and a quotient rounds once if it is normal; whatever overflows on the way ends as NaN. Where 16
+ * times the quotient rounds to zero, that zero is the result: so 0 / y is quick, and so is the
+ * x / inf of a saturated sigmoid. */
 static LLVMValueRef quick_quotient(Codegen *g, LLVMValueRef x, LLVMValueRef y,
                                    LLVMValueRef *is_right) {
     LLVMBuilderRef ir = g->ir;
-    LLVMValueRef r = reciprocal(g, y), q = LLVMBuildFMul(ir, x, r, "");
-    LLVMValueRef excess = fused(g, y, q, minus(g, x));
-    q = fused(g, minus(g, excess), r, q);
+    Reciprocal r = reciprocal(g, y);
+    LLVMValueRef multiple = LLVMBuildFMul(ir, x, r.estimate, "");
+    x = LLVMBuildFMul(ir, x, tx_real_like(x, scale), "");
+    LLVMValueRef q = LLVMBuildFMul(ir, x, r.exact, "");
+    LLVMValueRef excess = fused(g, r.divisor, q, minus(g, x));
+    q = fused(g, minus(g, excess), r.exact, q);
 
     LLVMValueRef least =
-        fused(g, size_of(g, r), tx_real_like(x, 0x1p-101), tx_real_like(x, 0x1p-125));
+        fused(g, size_of(g, r.exact), tx_real_like(x, 0x1p-101), tx_real_like(x, 0x1p-125));
     LLVMValueRef is_large = LLVMBuildFCmp(ir, LLVMRealOGE, size_of(g, q), least, "");
-    LLVMValueRef zero = tx_real_like(x, 0), is_zero = LLVMBuildFCmp(ir, LLVMRealOEQ, x, zero, "");
-    is_zero = LLVMBuildAnd(ir, is_zero, LLVMBuildFCmp(ir, LLVMRealOGT, r, zero, ""), "");
+    LLVMValueRef is_zero = LLVMBuildFCmp(ir, LLVMRealOEQ, multiple, tx_real_like(x, 0), "");
     *is_right = LLVMBuildAnd(ir, *is_right, LLVMBuildOr(ir, is_large, is_zero, ""), "");
-    return q;
+    return LLVMBuildSelect(ir, is_zero, multiple, q, "");
+}
+
+static LLVMValueRef exact_product(Codegen *g, LLVMValueRef x, LLVMValueRef y) {
+    return LLVMBuildFMul(g->ir, x, tx_real_like(y, 1 / constant_of(y)), "");
 }
 
 /* z = a / b. No quotient of two f32 is within 2^-50 of a tie without being one, and this gives ties
@@ -74,16 +95,15 @@ static const char WIDE_QUOTIENT[] =
     "fma.rn.f64 e, y, q, x; fma.rn.f64 q, e, r, q; setp.equ.f64 p, q, 0.0; "
     "selp.f64 q, first, q, p; cvt.rn.f32.f64 z, q;";
 
-/* As inline PTX, the branch does not cut LLVM's block. Its label tells the simulator that both
- * ways give the same values. The lanes take turns in a loop: ptxas would interleave copies of the
- * division, and keep registers for them all. */
+/* As inline PTX, the branch does not cut LLVM's block. The lanes take turns in a loop: ptxas would
+ * interleave copies of the division, and keep registers for them all. */
 static Value mend(Codegen *g, Value quick, Value x, Value y, LLVMValueRef is_right) {
     int n = quick.lanes, first_x = 2 * n, first_y = first_x + x.lanes;
     Text text = {.job = g->job};
     tx_append(&text, "{ .reg .f64 x, y, r, e, q, first; .reg .f32 a, b, z; .reg .u32 lane; "
                      ".reg .pred p;\n\t");
     for (int i = 0; i < n; i++) tx_append(&text, "mov.f32 $%d, $%d; ", i, n + i);
-    tx_append(&text, "@$%d bra tirx_shortcut;\n\t", first_y + y.lanes);
+    tx_append(&text, "@$%d bra " TX_SHORTCUT_LABEL ";\n\t", first_y + y.lanes);
     if (n > 1) tx_append(&text, "mov.u32 lane, 0; next: .pragma \"nounroll\"; ");
     tx_append(&text, "mov.f32 a, $%d; mov.f32 b, $%d; ", first_x, first_y);
     for (int i = 1; i < n; i++)
@@ -93,7 +113,7 @@ static Value mend(Codegen *g, Value quick, Value x, Value y, LLVMValueRef is_rig
     for (int i = 1; i < n; i++) tx_append(&text, "mov.f32 $%d, $%d; ", i - 1, i);
     tx_append(&text, "mov.f32 $%d, z; ", n - 1);
     if (n > 1) tx_append(&text, "add.u32 lane, lane, 1; setp.lt.u32 p, lane, %d; @p bra next; ", n);
-    tx_append(&text, "tirx_shortcut: }");
+    tx_append(&text, TX_SHORTCUT_LABEL ": }");
     Value operands[] = {quick, x, y, tx_scalar_value(g, DT_BOOL, is_right)};
     return tx_pure_asm(g, tx_text(&text), tx_vector_type(DT_F32, n), TX_COUNT(operands), operands);
 }
@@ -105,8 +125,7 @@ Value tx_generate_division(Codegen *g, Value x, Value y, int lanes) {
 
     LLVMValueRef is_right = tx_llvm_int(g, DT_BOOL, true);
     for (int i = 0; i < lanes; i++)
-        result.lane[i] = are_products
-                             ? LLVMBuildFMul(g->ir, tx_lane(x, i), reciprocal(g, tx_lane(y, i)), "")
-                             : quick_quotient(g, tx_lane(x, i), tx_lane(y, i), &is_right);
+        result.lane[i] = are_products ? exact_product(g, tx_lane(x, i), tx_lane(y, i))
+                                      : quick_quotient(g, tx_lane(x, i), tx_lane(y, i), &is_right);
     return are_products ? result : mend(g, result, x, y, is_right);
 }

@@ -54,6 +54,7 @@ def hard_cases():
     yield tuple(rng.integers(0, 2**32, (2, 8192), np.uint32).view(f32))
     sizes = [0, 1, 3, np.inf, np.nan, 2.0**-149, 2.0**-127, 2.0**-126, 2.0**126, 2.0**127]
     sizes += [np.finfo(f32).max, 2.0**126 * (1 + 2.0**-23), 2 - 2.0**-23]
+    sizes += [2.0**-122, 2.0**-122 * (1 - 2.0**-24), 2.0**-97, 2.0**-22, 2.0**-23 * 1.5, 2.0**-27]
     special = f32([*sizes, *(-size for size in sizes)])
     yield tuple(v.ravel() for v in np.meshgrid(special, special))
 
@@ -126,6 +127,30 @@ def test_quotients_of_unwritten_memory_may_be_dropped(device):
     x, y = randn(100), poisoned(256)
     device.run(device.compile(source).k, x, y, 3.0)
     np.testing.assert_array_equal(y, np.pad(x / f32(3), (0, 156)))
+
+
+@pytest.mark.parametrize("epilogue", ["y = x / (1 + exp(-x))", "e = 1 + exp(-x); y = x / e"])
+def test_a_wide_epilogue_with_named_operands(device, epilogue):
+    """A spill's warning would fail this."""
+    source = f"""
+        @kernel
+        def k(A: bf16[128, K], B: bf16[K, 256], Bias: bf16[256], Y: bf16[128, 256]):
+            launch(grid=1, warps=8, specialize=True)
+            a, b = shared(bf16[128, 64]), shared(bf16[64, 256])
+            acc = accumulator(f32[128, 256])
+            for k in pipelined(cdiv(K, 64), stages=2):
+                copy(a, A.tile(128, 64)[0, k])
+                copy(b, B.tile(64, 256)[k, 0])
+                gemm(acc, a, b)
+            x = acc + f32(Bias)
+            {epilogue}
+            copy(Y, bf16(y))
+    """
+    a, b, bias = randn((128, 128), "bf16") * 4, randn((128, 256), "bf16"), randn(256, "bf16")
+    a, y = a.astype(b.dtype), poisoned((128, 256), "bf16")
+    device.run(device.compile(source).k, a, b, bias, y)
+    x = a.astype(f64) @ b.astype(f64) + bias.astype(f64)
+    np.testing.assert_allclose(y.astype(f64), x / (1 + np.exp(-x)), rtol=2**-8, atol=1e-4)
 
 
 @pytest.mark.arch("sm_90a")
