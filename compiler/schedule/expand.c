@@ -8,7 +8,8 @@
  *                                                     k_before = k
  *                                                 delayed(k_before)
  *
- * Peeling the first iteration would spare the test, but ptxas's time goes by the number of wgmmas.
+ * Peeling the first iteration spares the test, but ptxas's time goes by the number of wgmmas. It is
+ * done only in a role that has other gemms: there ptxas may serialize all because of the test.
  * In a `while` loop, or one with jumps, a variable says whether the delayed steps are due. */
 #include "analysis/dependence.h"
 #include "schedule/order.h"
@@ -30,6 +31,7 @@ typedef struct Expander {
     Stmt *loop;
     VEC(Kept) kept;
     Var *is_due; /* NULL where the loop's index tells */
+    bool peels;
 } Expander;
 
 /* The steps of the loop's body, or the delayed ones after it, as they are written out. */
@@ -40,7 +42,8 @@ typedef struct Run {
     int landed;       /* so many of them are finished */
     Substitution names;
     bool has_names;
-    Stmt *branch; /* that the latest delayed steps stand in */
+    Stmt *branch;      /* that the latest delayed steps stand in */
+    StmtList branches; /* all such */
 } Run;
 
 static bool delayed_steps_pass(const Schedule *s, bool (*test)(const Step *, const void *),
@@ -113,10 +116,12 @@ static void issue(const Expander *x, Stmt *step) {
 static Builder build_if_due(const Expander *x, Run *run) {
     Builder *b = &run->b;
     if (!run->is_in_loop) return *b;
-    if (!run->branch || run->branch != b->block->last)
+    if (!run->branch || run->branch != b->block->last) {
         run->branch =
             tx_if(b, x->is_due ? tx_ref(b, x->is_due)
                                : TX_OP(b, OP_NE, tx_ref(b, x->loop->var), x->loop->start));
+        VEC_PUSH(b->job, &run->branches, run->branch);
+    }
     return tx_build_inside(x->kernel, run->branch);
 }
 
@@ -157,6 +162,41 @@ static int last_place(const Schedule *s, bool is_delayed, bool is_wgmma) {
     return at;
 }
 
+/* Replaces a branch by one of its sides. */
+static void take_side(Kernel *kernel, Stmt *branch, Block *side) {
+    Builder b = tx_build_before(kernel, branch);
+    tx_move_all(&b, side);
+    tx_remove(branch);
+}
+
+static void peel(const Expander *x, StmtList branches) {
+    Stmt *loop = x->loop;
+    Builder b = tx_build_before(x->kernel, loop);
+    Substitution first = {0};
+    tx_map_var(b.job, &first, loop->var, loop->start);
+    for (const Stmt *s = loop->body.first; s; s = s->next) {
+        if (tx_is_listed(branches, s))
+            tx_clone_block(&b, &s->orelse, &first);
+        else
+            tx_clone(&b, s, &first);
+    }
+    for (int i = 0; i < branches.count; i++)
+        take_side(x->kernel, branches.at[i], &branches.at[i]->body);
+    Expr *one = tx_int(&b, loop->var->type.dtype, 1);
+    Expr *second = tx_let(&b, "second", tx_index_after(&b, loop, loop->start, one));
+    Builder rest = tx_build_if(&b, tx_has_trip_after(&b, loop, loop->start, one, second));
+    tx_move(&rest, loop);
+    loop->start = second;
+}
+
+static bool has_other_gemms(const Expander *x) {
+    const Stmt *role = tx_enclosing(x->loop, STMT_ROLE);
+    TX_EACH_STMT (s, role ? &role->body : &x->kernel->body)
+        if ((tx_is_op(s, OP_GEMM) || tx_is_op(s, OP_GEMM_ASYNC)) && !tx_contains(x->loop, s))
+            return true;
+    return false;
+}
+
 static void emit_body(const Expander *x) {
     const Schedule *s = x->schedule;
     Run run = {tx_build_inside(x->kernel, x->loop), .is_in_loop = true};
@@ -181,6 +221,11 @@ static void emit_body(const Expander *x) {
                kept->factor > 1 ? tx_op_k(b, OP_FLOOR_DIV, value, kept->factor) : value);
     }
     if (x->is_due) tx_set(b, x->is_due, tx_bool(b, true));
+    if (x->peels && !x->is_due) {
+        if (tx_is_listed(run.branches, first_of_turn)) first_of_turn = first_of_turn->body.first;
+        if (tx_is_listed(run.branches, last_of_turn)) last_of_turn = last_of_turn->body.last;
+        peel(x, run.branches);
+    }
     if (s->is_ping_pong) tx_play_ping_pong(s->graph->plan, x->loop, first_of_turn, last_of_turn);
 }
 
@@ -239,6 +284,8 @@ void tx_expand(const Schedule *schedule) {
     const Graph *graph = schedule->graph;
     Expander x = {.schedule = schedule, .kernel = graph->plan->kernel, .loop = graph->loop};
     define_accumulators(&x);
+    x.peels = x.kernel->target->has_wgmma && tx_delays_gemm(schedule) && x.loop->kind == STMT_FOR &&
+              tx_can_look_ahead(x.loop) && has_other_gemms(&x);
     bool delays = last_place(schedule, true, false) >= 0;
     Builder after = delays ? set_up_delay(&x) : tx_build_after(x.kernel, x.loop);
     while (x.loop->body.first) tx_remove(x.loop->body.first);

@@ -212,9 +212,7 @@ static bool can_play_ping_pong(const Schedule *s) {
         for (int before = first; before < at; before++)
             if (tx_edges(graph, s->order[before], s->order[at]) & EDGE_FINISHED) return false;
     }
-    Plan *plan = graph->plan;
-    return plan->kernel->warps >= 2 * TX_WARPGROUP_WARPS && !graph->has_guards &&
-           !(plan->turns && tx_mentions(graph->loop, plan->turns)); /* an inner loop has them */
+    return graph->plan->kernel->warps >= 2 * TX_WARPGROUP_WARPS && !graph->has_guards;
 }
 
 typedef struct Search {
@@ -235,7 +233,8 @@ static void consider(Search *search, Schedule *candidate, int after, bool overta
 
 Schedule tx_search_order(const Graph *graph, int registers) {
     Search search = {.best = tx_keep_order(graph)};
-    if (search.best.carries) return search.best;
+    /* An inner loop of gemms takes most of the time, and has the warpgroups' turns. */
+    if (search.best.carries || tx_has_op(graph->loop, OP_GEMM_ASYNC)) return search.best;
     search.estimate = tx_estimate(&search.best);
     search.registers = (registers ? registers : ALL_REGISTERS) - WORKING_REGISTERS;
     if (search.registers < search.estimate.registers) search.registers = search.estimate.registers;

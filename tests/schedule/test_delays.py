@@ -69,8 +69,12 @@ STEP = """
 @pytest.mark.arch("sm_90a")
 @pytest.mark.parametrize(
     "loops",
-    ["for tile in range(12): loop(x, lambda: None)", "loop(x, lambda: loop(y, lambda: None, 2))"],
-    ids=["one after another", "one within another"],
+    [
+        "for tile in range(12): loop(x, lambda: None)",
+        "loop(x, lambda: loop(y, lambda: None, 2))",
+        "loop(x, lambda: None); loop(y, lambda: None)",
+    ],
+    ids=["one repeated", "one within another", "one after another"],
 )
 def test_turns_of_loops_with_no_meeting_between(device, loops):
     source = f"""{STEP}

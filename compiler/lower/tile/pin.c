@@ -7,8 +7,9 @@
  *   before: total += part * scale; gemm_async(part2, a, b); mma_commit()
  *   after:  total += part * scale; asm("", total[0], total[1], ...); gemm_async(...); mma_commit()
  *
- * ptxas would still start that wgmma early, in registers of its own. So where it follows at once,
- * it is given those of `part`, which it cannot take before they have been read. */
+ * ptxas would still start that wgmma early, in registers of its own. If it follows at once and
+ * there are registers to spare, that gains about 1%, so the work is left for ptxas to place. If
+ * there are not, the wgmma is given those of `part`, which it cannot take before they are read. */
 #include "analysis/dependence.h"
 #include "ir/tiles.h"
 #include "lower/tile/registers.h"
@@ -74,18 +75,25 @@ static void pin(Lowering *l, const View *view) {
 }
 
 /* LLVM would drop a plain copy into a wgmma's operand, and make the values in its registers while
- * the last wgmma still reads them. */
+ * the last wgmma still reads them. ptxas drops a move only where it can, unless two copies
+ * fill the operand, as in a peeled loop: those take a zero that ptxas cannot see through. */
 static void pin_copy(Lowering *l, const View *dst) {
     Builder *b = &l->b;
-    bool is_operand = false;
-    for (int i = 0; i < l->held_fragments.count; i++)
-        is_operand |= l->held_fragments.at[i].buffer == dst->buffer &&
-                      !l->held_fragments.at[i].is_accumulator;
-    ExprList offsets = is_operand ? words_of(l, dst) : (ExprList){0};
+    const HeldFragment *held = l->held_fragments.at, *end = VEC_END(&l->held_fragments);
+    while (held != end && held->buffer != dst->buffer) held++;
+    if (held == end || held->is_accumulator) return;
+    ExprList offsets = words_of(l, dst);
     Type word = tx_scalar_type(DT_U32);
+    Expr *zero = NULL;
+    if (held->copies > 1)
+        zero =
+            tx_let(b, "zero",
+                   tx_asm(b, "mov.u32 $0, %dynamic_smem_size; shr.u32 $0, $0, 31;", word, 0, NULL));
     for (int i = 0; i < offsets.count; i++) {
         Expr *value = tx_read(b, dst->buffer, offsets.at[i], word);
-        tx_write(b, dst->buffer, offsets.at[i], tx_asm(b, "mov.b32 $0, $1;", word, TX_ARGS(value)));
+        tx_write(b, dst->buffer, offsets.at[i],
+                 zero ? tx_asm(b, "or.b32 $0, $1, $2;", word, TX_ARGS(value, zero))
+                      : tx_asm(b, "mov.b32 $0, $1;", word, TX_ARGS(value)));
     }
 }
 
@@ -120,19 +128,25 @@ static void release(Lowering *l, const Buffer *spent) {
     l->held_fragments.count = kept;
 }
 
-static void hand_on_registers(Lowering *l, const Stmt *s, ExprList operands) {
-    const View *next = next_accumulator(l->b.job, s);
-    for (int i = 0; next && i < operands.count; i++) {
+static bool has_spare_registers(const Lowering *l) {
+    enum { SPARE = 40 };
+    const Role *role = l->kernel->roles.at, *end = VEC_END(&l->kernel->roles);
+    while (role != end && (!l->scope.role || role->first_warp != l->scope.role->role.first_warp))
+        role++;
+    return role != end && role->tile_registers + SPARE <= role->registers;
+}
+
+/* An operand of `s` whose registers the accumulator could take over, or NULL. */
+static Buffer *spent_operand(const Stmt *s, ExprList operands, const Buffer *accumulator) {
+    for (int i = 0; i < operands.count; i++) {
         Buffer *spent = operands.at[i]->view->buffer;
         if (!tx_view_is_whole(operands.at[i]->view)) continue; /* an MMA may be writing the rest */
-        if (spent->dtype != next->buffer->dtype ||
-            !tx_shape_equal(spent->shape, next->buffer->shape) ||
-            !tx_layout_equal(spent->layout, next->buffer->layout) || !ends_at(s, spent))
-            continue;
-        l->reuse = (RegisterReuse){spent, next->buffer, s->parent};
-        release(l, spent);
-        return;
+        if (spent->dtype == accumulator->dtype &&
+            tx_shape_equal(spent->shape, accumulator->shape) &&
+            tx_layout_equal(spent->layout, accumulator->layout) && ends_at(s, spent))
+            return spent;
     }
+    return NULL;
 }
 
 void tx_pin_result(Lowering *l, const Stmt *s) {
@@ -146,6 +160,11 @@ void tx_pin_result(Lowering *l, const Stmt *s) {
     ExprList operands = {0};
     tx_tile_operands(l->b.job, value, &operands);
     if (!is_worth_pinning(dst, operands) || !is_kept_across_sync(&l->b, s, dst)) return;
+    const View *next = next_accumulator(l->b.job, s);
+    Buffer *spent = next ? spent_operand(s, operands, next->buffer) : NULL;
+    if (spent && has_spare_registers(l)) return;
     pin(l, dst);
-    hand_on_registers(l, s, operands);
+    if (!spent) return;
+    l->reuse = (RegisterReuse){spent, next->buffer, s->parent};
+    release(l, spent);
 }
