@@ -75,6 +75,17 @@ static void sink(const Plan *plan, Stmt *s, const Channel *channel) {
     tx_move(&b, s);
 }
 
+/* Elements take few registers. Read together, they share a load and the fence that follows it. */
+static void gather_elements(const Plan *plan, const Part *part) {
+    if (!part->is_for_registers || !part->loads.at[0].element) return;
+    Stmt *first = part->loads.at[0].stmt;
+    for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++)
+        if (tx_precedes(load->stmt, first)) first = load->stmt;
+    Builder b = tx_build_after(plan->kernel, first);
+    for (const Load *load = part->loads.at; load != VEC_END(&part->loads); load++)
+        if (load->stmt != first) tx_move(&b, load->stmt);
+}
+
 void tx_sink_readers(Plan *plan, const LiveRange *range) {
     if (range->is_for_fragment) return;
     StmtList readers = {0}, moving = {0};
@@ -91,4 +102,5 @@ void tx_sink_readers(Plan *plan, const LiveRange *range) {
     }
     for (int i = moving.count - 1; i >= 0; i--)
         sink(plan, moving.at[i], tx_is_listed(readers, moving.at[i]) ? range->channel : NULL);
+    for (int p = 0; p < range->parts.count; p++) gather_elements(plan, &range->parts.at[p]);
 }
