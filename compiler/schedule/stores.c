@@ -4,19 +4,24 @@
  *
  *   before:  copy(D[tile], t)
  *   after:   for each chunk c, with slot = c % slots:
+ *                compute t[:, chunk]                                     see makers.c
  *                copy_wait(slots - 1);  sync()      if c >= slots
  *                copy(out[slot], t[:, chunk]);  fence("async");  sync()
  *                copy_async(D[tile][:, chunk], out[slot]);  copy_commit()
+ *
+ * Where the layout gives each warp a box of a chunk, no warp need wait for another: the waits, the
+ * syncs and the copy_async stand under each(warp).
  *
  * Such a store ends at no known time, and out of order. So it is used only for tensors that nothing
  * else in the kernel touches, and each run of stores first waits until those before it are written.
  *
  * An atomic_add goes the same way, with reduce="add". Additions commute, so it waits only until its
- * slot has been read. Nor need one warp wait for another: where the layout gives each warp a box of
- * a chunk, the waits, the syncs and the copy_async stand under each(warp). */
+ * slot has been read. */
 #include "analysis/dependence.h"
+#include "ir/affine.h"
 #include "ir/tiles.h"
 #include "layout/hardware.h"
+#include "schedule/makers.h"
 #include "schedule/plan.h"
 #include "support/text.h"
 
@@ -37,16 +42,9 @@ static bool adds(const Stmt *store) {
     return tx_is_op(store, OP_ATOMIC_ADD);
 }
 
-/* Chunks are counted row by row. */
-static View chunk_of(Builder *b, const View *view, const Buffer *slot, int chunk) {
-    View part = *view;
-    int height = slot->shape.extent[0], width = slot->shape.extent[1];
-    int across = (int)view->extent[1]->integer / width;
-    if (height < view->extent[0]->integer)
-        tx_view_slice(b, &part, 0, tx_i32(b, (int64_t)(chunk / across) * height),
-                      tx_i32(b, height));
-    tx_view_slice(b, &part, 1, tx_i32(b, (int64_t)(chunk % across) * width), tx_i32(b, width));
-    return part;
+static View chunk_of(Builder *b, const View *view, const Buffer *slot, int number) {
+    Shape whole = tx_view_shape(view);
+    return tx_chunk_of(b, view, whole, tx_nth_chunk(whole, slot->shape, number));
 }
 
 static int count_chunks(const Stmt *store, const Buffer *slot) {
@@ -115,12 +113,14 @@ static StoreRing *design_ring(Kernel *kernel, Stmt *s) {
     if (!width || !tx_view_fixed_layout(&b, tx_src_of(s), &layout) || is_coalesced(&layout, bytes))
         return NULL;
     chunk.extent[1] = width / bytes;
-    if (adds(s) && tx_layout_by_warp(&layout, kernel->warps)) {
+    if (tx_layout_by_warp(&layout, kernel->warps)) {
         Shape shared_out = chunk;
         for (int d = 0; d < 2; d++)
             if (extent_across_warps(&layout.dims[d]))
                 shared_out.extent[d] = extent_across_warps(&layout.dims[d]);
-        StoreRing *store_ring = try_ring(&b, s, shared_out, width, true);
+        /* Larger slots pay only where a loop would meet for every addition. */
+        bool pays = adds(s) || shared_out.extent[1] <= chunk.extent[1];
+        StoreRing *store_ring = pays ? try_ring(&b, s, shared_out, width, true) : NULL;
         if (store_ring) return store_ring;
     }
     return try_ring(&b, s, chunk, width, false);
@@ -204,23 +204,52 @@ static bool may_overtake(const Plan *plan, const Store *store) {
     return follows && !adds(store->stmt);
 }
 
+/* Whether every element of the store's tensor is always sent by the same warp. */
+static bool has_fixed_senders(const Plan *plan, const Store *store) {
+    const View *own = tx_dst_of(store->stmt);
+    for (const Store *other = plan->stores.at; other != VEC_END(&plan->stores); other++) {
+        const View *dst = tx_dst_of(other->stmt);
+        for (int d = 0; d < 2 && dst->buffer == own->buffer; d++)
+            if (dst->along[d] < 0 || dst->along[d] != own->along[d] ||
+                !tx_is_multiple(dst->start[dst->along[d]],
+                                store->store_ring->slot->shape.extent[d]))
+                return false;
+    }
+    return true;
+}
+
+/* Whether a warp may overtake only itself, in the run that opens with this store. */
+static bool run_has_fixed_senders(const Plan *plan, const Store *first) {
+    for (const Store *store = first; store != VEC_END(&plan->stores); store++) {
+        if (store != first && store->first_chunk == 0) break;
+        if (!has_fixed_senders(plan, store)) return false;
+    }
+    return true;
+}
+
 static void await_slot(const Plan *plan, Builder *at, const Store *store, int number) {
     const StoreRing *store_ring = store->store_ring;
     if (number > 0 && number < store_ring->slots) return;
-    Builder b = build_as_senders(at, store_ring);
-    Expr *until_written = number == 0 && may_overtake(plan, store) ? tx_bool(&b, true) : NULL;
-    TX_EMIT(&b, OP_COPY_WAIT, tx_i32(&b, number == 0 ? 0 : store_ring->slots - 1), until_written);
+    bool until_written = number == 0 && may_overtake(plan, store);
+    Builder b = until_written && !run_has_fixed_senders(plan, store)
+                    ? *at
+                    : build_as_senders(at, store_ring);
+    TX_EMIT(&b, OP_COPY_WAIT, tx_i32(&b, number == 0 ? 0 : store_ring->slots - 1),
+            until_written ? tx_bool(&b, true) : NULL);
     tx_emit_bare(&b, OP_SYNC);
 }
 
-static void emit_chunk(const Plan *plan, Builder *b, const Store *store, int chunk) {
+static void emit_chunk(const Plan *plan, Builder *b, const Store *store, StmtList makers,
+                       int chunk) {
     const StoreRing *store_ring = store->store_ring;
     int number = store->first_chunk + chunk;
+    Shape tile = tx_view_shape(tx_src_of(store->stmt));
+    Expr *src =
+        tx_make_chunk(b, store->stmt, makers, tx_nth_chunk(tile, store_ring->slot->shape, chunk));
     await_slot(plan, b, store, number);
     View whole = tx_whole_view(b, store_ring->slot);
     View slot = tx_view_in_stack(&whole, store_ring->buffer, tx_i32(b, number % store_ring->slots));
-    View src = chunk_of(b, tx_src_of(store->stmt), store_ring->slot, chunk);
-    TX_EMIT(b, OP_COPY, tx_view_expr(b, &slot), tx_view_expr(b, &src));
+    TX_EMIT(b, OP_COPY, tx_view_expr(b, &slot), src);
     tx_emit_fence(b, "async");
     Builder senders = build_as_senders(b, store_ring);
     Var *warp = store_ring->by_warp ? senders.block->owner->var : NULL;
@@ -241,8 +270,10 @@ void tx_stage_stores(Plan *plan) {
     for (const Store *store = plan->stores.at; store != VEC_END(&plan->stores); store++) {
         if (!store->store_ring->buffer) continue;
         Builder b = tx_build_before(kernel, store->stmt);
+        StmtList makers = tx_find_makers(kernel, store->stmt, store->store_ring->slot->shape);
         for (int c = 0; c < count_chunks(store->stmt, store->store_ring->slot); c++)
-            emit_chunk(plan, &b, store, c);
+            emit_chunk(plan, &b, store, makers, c);
+        for (int i = 0; i < makers.count; i++) tx_remove(makers.at[i]);
         tx_remove(store->stmt);
         end = tx_build_at_end(kernel, &kernel->body, b.loc);
     }
