@@ -7,6 +7,7 @@
 #include "ir/facts.h"
 #include "ir/storage.h"
 #include "ir/tiles.h"
+#include "memory/footprints.h"
 #include "paths/path.h"
 
 enum { MAX_PRECISE_TOUCHES = 48, MAX_WRITTEN_OUT_DEPTH = 6 };
@@ -86,15 +87,12 @@ static void cover_dimension(Builder *b, View *view, int dim, Expr *start, Expr *
 }
 
 /* Widens a dimension whose index differs among the threads to what they cover together: with 128
- * threads, s[64 * k + thread_id()] becomes s[64 * k : 64 * k + 128]. Returns whether the index is
- * surely different in each. */
-static bool widen(Hazards *h, View *view, int dim) {
+ * threads, s[64 * k + thread_id()] becomes s[64 * k : 64 * k + 128]. */
+static void widen(Hazards *h, View *view, int dim) {
     Builder *b = &h->b;
     Affine form = tx_affine(view->start[dim]);
     Affine common = {.dtype = DT_I32, .constant = form.constant};
     Facts spread = tx_exact_facts(0);
-    int varying = 0;
-    bool is_distinct = false;
     for (int i = 0; i < form.count; i++) {
         Term term = form.terms[i];
         if (is_uniform(h, term.atom)) {
@@ -102,8 +100,7 @@ static bool widen(Hazards *h, View *view, int dim) {
             continue;
         }
         Facts facts = term.atom->facts;
-        is_distinct = ++varying == 1 && term.atom->op == OP_THREAD_ID;
-        if (is_distinct) facts.max = tx_role_threads(b->kernel, h->scope) - 1;
+        if (term.atom->op == OP_THREAD_ID) facts.max = tx_role_threads(b->kernel, h->scope) - 1;
         spread = tx_facts_add(spread, tx_facts_multiply(facts, tx_exact_facts(term.factor)));
     }
     int along = tx_view_dim_along(view, dim);
@@ -115,7 +112,6 @@ static bool widen(Hazards *h, View *view, int dim) {
         cover_dimension(b, view, dim, tx_affine_expr(b, &common),
                         tx_op_k(b, OP_ADD, extent, spread.max - spread.min));
     }
-    return is_distinct;
 }
 
 static Agent agent_of(const Hazards *h, const Access *access) {
@@ -200,13 +196,12 @@ void tx_append_touches(Hazards *h, Stmt *s, TouchList *touches) {
             tx_substitute(&h->b, tx_view_expr(&h->b, access->view), &h->thread_terms)->view;
         View *together = NEW(job, View);
         *together = *each;
-        bool is_own = false;
         for (int d = 0; d < buffer->shape.rank; d++)
-            if (!is_uniform(h, together->start[d])) is_own |= widen(h, together, d);
+            if (!is_uniform(h, together->start[d])) widen(h, together, d);
         Touch touch = {s, access->view, together, .writes = access->writes};
         touch.agent = agent_of(h, access);
         touch.by_warp = part_of_warp(h, access);
-        if (is_own && access->view->rank == 0) touch.own = each;
+        if (access->view->rank == 0) touch.footprint = tx_footprint(h, s, each);
         VEC_PUSH(job, touches, touch);
     }
     if (tx_is_memory_fence(s) || tx_is_op(s, OP_LOAD_ACQUIRE))
@@ -221,16 +216,12 @@ TouchList tx_touches(Hazards *h, Stmt *s, bool nested) {
     return set;
 }
 
-static bool is_same_thread(const Hazards *h, const Touch *earlier, const Touch *later) {
+/* Whether an element that both reach is reached by one thread. */
+static bool is_same_thread(Hazards *h, const Touch *earlier, const Touch *later) {
     if (earlier->agent == BY_TMEM_LANE && later->agent == BY_TMEM_LANE)
         return h->scope.threads <= TX_WARPGROUP_THREADS;
-    if (!earlier->own || !later->own || !tx_view_equal(earlier->own, later->own)) return false;
-    for (int d = 0; d < later->own->buffer->shape.rank; d++) {
-        Expr *index = later->own->start[d];
-        if (!is_fixed(index) || (earlier->across && tx_uses_var_of(index, earlier->across)))
-            return false;
-    }
-    return true;
+    return earlier->footprint && later->footprint &&
+           !tx_may_threads_meet(h, earlier->footprint, later->footprint, earlier->across);
 }
 
 bool tx_may_conflict(const Touch *earlier, const Touch *later) {
@@ -267,9 +258,9 @@ bool tx_conflict(Hazards *h, const Touch *earlier, const Touch *later) {
     const View *x = earlier->view;
     const View *y = later->view;
     if (!x || !y) return true;
-    if (is_same_thread(h, earlier, later)) return false;
-    if (x->buffer != y->buffer) return true;
-    return may_overlap(h, earlier, x, y) && !is_ordered_in_warps(h, earlier, later);
+    if (x->buffer != y->buffer) return !is_same_thread(h, earlier, later);
+    return may_overlap(h, earlier, x, y) && !is_same_thread(h, earlier, later) &&
+           !is_ordered_in_warps(h, earlier, later);
 }
 
 bool tx_any_conflict(Hazards *h, TouchList earlier, const Touch *later) {
@@ -302,13 +293,15 @@ static bool is_as_pending(const Touch *known, const Touch *touch) {
 void tx_remember(Hazards *h, TouchList *set, Touch touch) {
     if (set->count >= MAX_PRECISE_TOUCHES || !touch.view) {
         if (touch.view) touch.view = tx_whole(&h->b, touch.view->buffer)->view;
-        touch.own = touch.by_warp = NULL;
+        touch.footprint = NULL;
+        touch.by_warp = NULL;
         touch.across = NULL;
     }
     for (int i = 0; i < set->count; i++) {
         const Touch *known = &set->at[i];
         if (known->writes == touch.writes && known->agent == touch.agent &&
-            known->across == touch.across && (!known->own || known->own == touch.own) &&
+            known->across == touch.across &&
+            (!known->footprint || tx_footprints_equal(known->footprint, touch.footprint)) &&
             (!touch.view || tx_view_equal(known->view, touch.view)) && is_as_pending(known, &touch))
             return;
     }

@@ -16,11 +16,13 @@ typedef enum Agent {
     BY_ACQUIRE,   /* stands for everything that follows: it comes before every later touch */
 } Agent;
 
+typedef struct Footprint Footprint; /* footprints.h */
+
 typedef struct Touch {
     const Stmt *stmt;
     const View *as_written; /* the views are NULL for a release or an acquire */
     const View *view;       /* what all threads of the scope reach together */
-    const View *own;        /* one element, if no other thread has the same; else NULL */
+    Footprint *footprint;   /* each thread's one element, if that is known; else NULL */
     const View *by_warp;    /* what the warp Hazards.warp reaches, if that is known; else NULL */
     bool has_warp_met;      /* the threads of each warp have met since */
     bool writes;
