@@ -34,6 +34,7 @@ static void settle(Kernel *kernel) {
 static void finish_source(Kernel *kernel) {
     tx_tidy(kernel);
     tx_check_atomics(kernel); /* only now is it known which results are used */
+    tx_warn_of_narrow_accesses(kernel);
     tx_note_pressure(kernel);
 }
 
@@ -68,6 +69,13 @@ bool tx_is_pass_name(const char *name) {
     return false;
 }
 
+/* Layouts take longer to verify, so only the passes that set them, and the last before lowering,
+ * are followed by that. */
+static bool leaves_layouts(const Pass *pass) {
+    return pass->run == infer_layouts || pass->run == tx_defer_reductions || pass->run == settle ||
+           pass->run == tx_insert_barriers;
+}
+
 void tx_run_passes(Kernel *kernel, const PassOptions *options) {
     kernel->job->subject = kernel->loc;
     if (options->sequential) tx_forget_scheduling(kernel);
@@ -75,6 +83,7 @@ void tx_run_passes(Kernel *kernel, const PassOptions *options) {
         pass->run(kernel);
         if (kernel->job->status != JOB_OK) tx_abandon(kernel->job);
         tx_verify(kernel, pass->name);
+        if (leaves_layouts(pass)) tx_verify_layouts(kernel, pass->name);
         if (options->stop_after && strcmp(options->stop_after, pass->name) == 0) return;
     }
 }

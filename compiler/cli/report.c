@@ -31,9 +31,9 @@ static void on_option(void *user, int code, char *value) {
     ((Report *)user)->svg_path = value;
 }
 
-static void load_kernel(Report *report, bool warn) {
+static void load_kernel(Report *report) {
     tirx_module_free(report->module);
-    report->module = source_load(&report->source, warn);
+    report->module = source_load(&report->source);
     cli_check(tirx_module_find(report->module, report->source.kernel, &report->kernel));
     if (report->source.arch_count == 0) return;
     const char *wanted = report->source.archs[0], *arch;
@@ -139,13 +139,14 @@ void cli_report(int argc, char **argv) {
     if (report.svg_path && output_is_same_file(report.svg_path, source->path))
         cli_fail(EXIT_USAGE, "-o would replace the kernel's file");
     if (source->arch_count) tirx_options_add_arch(source->options, source->archs[0]);
-    load_kernel(&report, true);
+    load_kernel(&report);
 
     bool has_shape = first_operand < argc || report.svg_path || !needs_operands(report.kernel);
     if (has_shape)
         call_bind(&report.call, report.kernel, argv + first_operand, argc - first_operand);
     if (!source_is_module(source) && call_add_unaligned(&report.call, report.kernel, source))
-        load_kernel(&report, false);
+        load_kernel(&report);
+    source_print_warnings(source);
     FILE *svg = report.svg_path ? output_open(report.svg_path) : NULL;
     if (svg == stdout) cli_fail(EXIT_USAGE, "the report takes standard output: give -o a file");
 

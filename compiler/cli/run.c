@@ -66,9 +66,9 @@ static void on_option(void *user, int code, char *value) {
     }
 }
 
-static void load_kernel(Run *run, bool warn) {
+static void load_kernel(Run *run) {
     tirx_module_free(run->module);
-    run->module = source_load(&run->source, warn);
+    run->module = source_load(&run->source);
     run->kernel = source_find_kernel(&run->source, run->module);
 }
 
@@ -154,14 +154,14 @@ void cli_run(int argc, char **argv) {
 
     /* A module limits the devices that will do, and a device decides how source is compiled. */
     bool is_module = source_is_module(&run.source);
-    if (is_module) load_kernel(&run, true);
+    if (is_module) load_kernel(&run);
     open_device(&run);
     tirx_options_add_arch(run.source.options, tirx_device_arch(run.device));
     if (run.trace_path) tirx_options_set_flag(run.source.options, TIRX_FLAG_TRACE, true);
-    if (!is_module) load_kernel(&run, true);
+    if (!is_module) load_kernel(&run);
     call_bind(&run.call, run.kernel, argv + first_operand, argc - first_operand);
-    if (!is_module && call_add_unaligned(&run.call, run.kernel, &run.source))
-        load_kernel(&run, false);
+    if (!is_module && call_add_unaligned(&run.call, run.kernel, &run.source)) load_kernel(&run);
+    source_print_warnings(&run.source);
     open_saves(&run);
 
     Monitor monitor;

@@ -118,6 +118,7 @@ int source_parse(Source *source, int argc, char **argv, const Syntax *syntax, vo
 
 void source_free(Source *source) {
     tirx_options_free(source->options);
+    tirx_result_free(source->loaded);
 }
 
 static tirx_result *compile(const Source *source, bool warn) {
@@ -143,7 +144,7 @@ bool source_is_module(const Source *source) {
     return extension && strcmp(extension, ".tirxm") == 0;
 }
 
-tirx_module *source_load(const Source *source, bool warn) {
+tirx_module *source_load(Source *source) {
     tirx_module *module;
     if (source_is_module(source)) {
         if (source->shaped)
@@ -154,13 +155,16 @@ tirx_module *source_load(const Source *source, bool warn) {
         cli_check(tirx_module_load_file(source->path, &module));
         return module;
     }
-    tirx_result *result = compile(source, warn);
+    tirx_result_free(source->loaded);
+    source->loaded = compile(source, false);
     size_t size;
-    const void *bytes = tirx_result_output(result, &size);
-    tirx_error *error = tirx_module_load(bytes, size, &module);
-    tirx_result_free(result);
-    cli_check(error);
+    const void *bytes = tirx_result_output(source->loaded, &size);
+    cli_check(tirx_module_load(bytes, size, &module));
     return module;
+}
+
+void source_print_warnings(const Source *source) {
+    if (source->loaded) fputs(tirx_result_log(source->loaded), stderr);
 }
 
 const tirx_kernel *source_find_kernel(const Source *source, const tirx_module *module) {

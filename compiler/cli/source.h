@@ -16,8 +16,9 @@ typedef struct {
     const char *archs[ARCH_COUNT]; /* --arch; none if it was not given */
     size_t arch_count;
     tirx_options
-        *options; /* all the others. The subcommand adds the architectures that it wants. */
-    bool shaped;  /* whether any of those was given */
+        *options;        /* all the others. The subcommand adds the architectures that it wants. */
+    bool shaped;         /* whether any of those was given */
+    tirx_result *loaded; /* by the latest source_load that compiled */
 } Source;
 
 /* A subcommand's own long options take their codes from here up. */
@@ -45,8 +46,10 @@ tirx_result *source_compile(const Source *source);
 /* Whether the file is a compiled module and not source. */
 bool source_is_module(const Source *source);
 
-/* Compiles the file, or loads it if it is a module. Prints warnings only if `warn`. */
-tirx_module *source_load(const Source *source, bool warn);
+/* Compiles the file, or loads it if it is a module. Prints no warnings. */
+tirx_module *source_load(Source *source);
+/* Prints those of the latest load, once it is known that the arguments need no other variant. */
+void source_print_warnings(const Source *source);
 
 /* The one that --kernel names, or the only one. */
 const tirx_kernel *source_find_kernel(const Source *source, const tirx_module *module);

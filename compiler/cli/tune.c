@@ -37,7 +37,7 @@ static void on_option(void *user, int code, char *value) {
 
 /* The defaults tell the parameters, from which the arguments are made. */
 static void bind_call(Tune *tune, char **operands, int count) {
-    tirx_module *module = source_load(&tune->source, false);
+    tirx_module *module = source_load(&tune->source);
     const tirx_kernel *kernel = source_find_kernel(&tune->source, module);
     call_bind(&tune->call, kernel, operands, count);
     call_add_unaligned(&tune->call, kernel, &tune->source);

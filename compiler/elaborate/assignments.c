@@ -21,8 +21,10 @@ static void name_value(Elaborator *el, Value v, const char *name, Age age, int p
                : v.kind == VALUE_EXPR && v.expr->op == OP_VAR ? v.expr->var
                                                               : NULL;
     if (var && var->id >= age.vars) var->name = name;
-    if (v.kind == VALUE_VIEW && v.expr->view->buffer->id >= age.buffers)
+    if (v.kind == VALUE_VIEW && v.expr->view->buffer->id >= age.buffers) {
         v.expr->view->buffer->name = name;
+        v.expr->view->buffer->is_named = true;
+    }
     bool made_any = age.vars < age_now(el).vars || age.buffers < age_now(el).buffers;
     if (!made_any || parts == MAX_NAME_PARTS) return;
 

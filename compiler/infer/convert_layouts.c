@@ -1,14 +1,16 @@
 /* convert_layouts.c: an operand that is in other threads than those that need it goes through
- * shared memory. Needs every fragment view at a fixed place in its layout.
+ * shared memory or, if it stays in its warp, is assigned to a new fragment, which lowering does by
+ * shuffles. Needs every fragment view at a fixed place in its layout.
  *
  *   before: y[:] = x + x.T
  *   after:  copy(x_shared, x.T); copy(x_converted, x_shared); y[:] = x + x_converted */
 #include "infer/steps.h"
 #include "layout/fragment.h"
+#include "support/text.h"
 
 typedef struct Converter {
     Builder b;
-    Expr *dst;
+    Expr *dst, *value;
     Layout target;
     ExprList operands;
 } Converter;
@@ -34,6 +36,27 @@ static const Expr *written_witness(Converter *c) {
     return NULL;
 }
 
+static bool assigns(const Stmt *s, const Buffer *buffer) {
+    return (tx_is_op(s, OP_COPY) || tx_is_op(s, OP_ASSIGN)) && s->value->args[0]->op == OP_VIEW &&
+           s->value->args[0]->view->buffer == buffer;
+}
+
+/* The fragment that `s` reads, in the author's words. A temporary is named for what it was made
+ * from, earlier in the block. */
+static const char *describe(Job *job, const Stmt *s, const Buffer *buffer) {
+    bool is_computed = false;
+    while (buffer->space != SPACE_GLOBAL && !buffer->is_named) {
+        do s = s->prev;
+        while (s && !assigns(s, buffer));
+        ExprList sources = {0};
+        if (s) tx_tile_operands(job, s->value->args[1], &sources);
+        if (sources.count == 0) return "a tile";
+        is_computed |= sources.at[0] != s->value->args[1];
+        buffer = sources.at[0]->view->buffer;
+    }
+    return tx_format(job, is_computed ? "a tile computed from `%s`" : "`%s`", buffer->name);
+}
+
 static _Noreturn void fail_to_agree(Builder *b, const Expr *x, const Expr *y) {
     Layout x_layout = layout_of(b, x), y_layout = layout_of(b, y);
     const char *x_name = x->view->buffer->name, *y_name = y->view->buffer->name;
@@ -45,24 +68,36 @@ static _Noreturn void fail_to_agree(Builder *b, const Expr *x, const Expr *y) {
             tx_layout_text(b->job, &y_layout));
 }
 
+static Expr *stage_in_shared(Converter *c, Builder *b, Expr *e) {
+    const Expr *written = is_written(e) ? e : written_witness(c);
+    const char *remedy =
+        written ? tx_format(b->job, "leave out the layout of `%s`", written->view->buffer->name)
+                : "load or compute it a second time for this use";
+    tx_warning(b->job, b->loc,
+               "%s goes through shared memory here: it is needed in threads that do not hold it\n"
+               "%s; or, if the trip is meant, copy it to a `shared` buffer and read that",
+               describe(b->job, b->before, e->view->buffer), remedy);
+    Expr *shared = tx_temporary(b, tx_name_after(b->job, e, "shared"), SPACE_SHARED, e->type);
+    TX_EMIT(b, OP_COPY, shared, e);
+    return shared;
+}
+
 static Expr *convert_operand(void *context, Builder *b, Expr *e) {
     Converter *c = context;
     if (!tx_is_view_in(e, SPACE_FRAGMENT)) return e;
     Layout layout = layout_of(b, e);
     if (tx_layout_supplies(&layout, &c->target)) return e;
+    if (e == c->value && tx_shuffles_between(e->type.dtype, &layout, &c->target)) return e;
     const Expr *witness = is_written(e) ? written_witness(c) : NULL;
     if (witness && witness->view->buffer != e->view->buffer) fail_to_agree(b, witness, e);
-    tx_warning(b->job, b->loc,
-               "`%s` goes through shared memory here: it is needed in threads that do not hold it",
-               e->view->buffer->name);
 
-    Expr *shared = tx_temporary(b, tx_name_after(b->job, e, "shared"), SPACE_SHARED, e->type);
-    TX_EMIT(b, OP_COPY, shared, e);
+    Layout wanted = c->target;
+    TX_ASSERT(b->job, tx_layout_project(&wanted, e->type.shape));
+    bool stays_in_warp = tx_shuffles_between(e->type.dtype, &layout, &wanted) > 0;
+    Expr *source = stays_in_warp ? e : stage_in_shared(c, b, e);
     Expr *moved = tx_temporary(b, tx_name_after(b->job, e, "moved"), SPACE_FRAGMENT, e->type);
-    layout = c->target;
-    TX_ASSERT(b->job, tx_layout_project(&layout, e->type.shape));
-    tx_set_layout(b->kernel, moved->view->buffer, &layout);
-    TX_EMIT(b, OP_COPY, moved, shared);
+    tx_set_layout(b->kernel, moved->view->buffer, &wanted);
+    TX_EMIT(b, stays_in_warp ? OP_ASSIGN : OP_COPY, moved, source);
     return moved;
 }
 
@@ -120,7 +155,7 @@ static bool separate_result(Converter *c, Stmt *s) {
 static bool convert(Kernel *kernel, Stmt *s) {
     Converter c = {.b = tx_build_before(kernel, s), .dst = s->value->args[0]};
     c.target = layout_of(&c.b, c.dst);
-    Expr *value = s->value->args[1];
+    Expr *value = c.value = s->value->args[1];
     if (tx_is_reduction(value)) return separate_reduction(&c, s);
     tx_tile_operands(kernel->job, value, &c.operands);
     if (separate_result(&c, s)) return true;

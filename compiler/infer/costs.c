@@ -59,6 +59,14 @@ static double conversion_cycles(const Meter *m, Shape shape) {
     return 2 * (shared_cycles(m, each * WORD_BYTES) + barrier_cycles(m));
 }
 
+/* Whether shuffles can convert it, in which case they are added. */
+static bool add_shuffles(Meter *m, DType dtype, const Layout *source, Layout target) {
+    if (!tx_layout_project(&target, source->shape)) return false;
+    int shuffles = tx_shuffles_between(dtype, source, &target);
+    m->cost.cycles += shuffles * shared_cycles(m, WORD_BYTES);
+    return shuffles > 0;
+}
+
 static void add_conversion(Meter *m, const View *view) {
     double narrowness = fmin(1, 0.5 + (double)tx_dtype_bytes(view->dtype) / (2 * WORD_BYTES));
     m->cost.cycles += narrowness * conversion_cycles(m, tx_view_shape(view));
@@ -101,7 +109,9 @@ static void add_elementwise(Meter *m, const View *dst, Expr *value) {
     tx_tile_operands(m->group->b.job, value, &operands);
     for (int i = 0; i < operands.count; i++) {
         const View *operand = operands.at[i]->view;
-        if (!find_layout(m, operand, &layout) || tx_layout_supplies(&layout, &target)) continue;
+        if (!find_layout(m, operand, &layout) || tx_layout_supplies(&layout, &target) ||
+            add_shuffles(m, operand->dtype, &layout, target))
+            continue;
         if (is_mma_operand(m, dst) && tx_shape_equal(layout.shape, target.shape)) {
             m->cost.cycles += shared_cycles(m, (double)tx_view_bytes(dst) / m->threads);
             return;
@@ -130,7 +140,8 @@ static void add_reduction(Meter *m, Stmt *s, const View *dst, const Expr *reduct
     }
     double each = shared_cycles(m, WORD_BYTES) + (double)m->threads / m->speeds[ENGINE_ALU].rate;
     m->cost.cycles += share * (registers_of(&layout) * exchanges * each + waits);
-    if (dst && find_layout(m, dst, &target) && !tx_layout_supplies(&layout, &target))
+    if (dst && find_layout(m, dst, &target) && !tx_layout_supplies(&layout, &target) &&
+        !add_shuffles(m, dst->dtype, &layout, target))
         add_conversion(m, dst);
 }
 

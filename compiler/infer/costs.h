@@ -10,8 +10,8 @@
 typedef struct Cost {
     double cycles;
     double least_cycles; /* that no layout could do without */
-    int conversions;
-    bool is_strided; /* some fragment meets memory that runs along another of its dimensions */
+    int conversions;     /* through shared memory */
+    bool is_strided;     /* some fragment meets memory that runs along another of its dimensions */
 } Cost;
 
 /* How often the statement is taken to run, from the loops around it. */

@@ -56,15 +56,15 @@ static bool is_private(const Stmt *s, const Expr *result) {
 }
 
 /* The total, if the next statement is `total = total op result`. */
-static Expr *find_total(Builder *b, const Stmt *s, Op combine) {
-    Expr *result, *total;
-    if (!s->next || s->next->kind == STMT_LET || !written_value(b, s, &result)) return NULL;
+static Expr *find_total(Builder *b, const Stmt *s, const Expr *result, Op combine) {
+    Expr *total;
+    if (!s->next || s->next->kind == STMT_LET) return NULL;
     const Expr *update = written_value(b, s->next, &total);
     if (!update || update->op != combine || !tx_type_equal(total->type, result->type)) return NULL;
     int own = tx_expr_equal(update->args[1], total);
     bool folds = tx_expr_equal(update->args[own], total) &&
                  tx_expr_equal(update->args[1 - own], result) && !tx_expr_equal(total, result);
-    return folds && is_private(s, result) ? total : NULL;
+    return folds ? total : NULL;
 }
 
 static bool is_in_header(Stmt *s, const Expr *place) {
@@ -127,10 +127,12 @@ bool tx_plan_deferral(Builder *b, Stmt *s, Deferral *deferral) {
         tx_reduction_partners(layout, axis).others.count == 0 ||
         !find_partials(layout, axis, operand->dtype))
         return false;
-    const Expr *total = find_total(b, s, tx_combining_op(reduction->op));
+    Expr *result;
+    if (!written_value(b, s, &result)) return false;
+    const Expr *total = find_total(b, s, result, tx_combining_op(reduction->op));
     deferral->update = s->next;
     deferral->loop = total ? find_loop(s->next, total) : NULL;
-    return deferral->loop != NULL;
+    return deferral->loop && is_private(s, result);
 }
 
 /* The blocks from `first` on, combined in a balanced tree; NULL if one is in other threads. */

@@ -6,5 +6,6 @@
 
 void tx_infer_layouts(Kernel *kernel);
 void tx_defer_reductions(Kernel *kernel);
+void tx_warn_of_narrow_accesses(Kernel *kernel);
 
 #endif

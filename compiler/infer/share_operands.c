@@ -19,7 +19,8 @@ static Stmt *sole_writer(const AccessList *accesses, const Stmt *reader, const E
     return is_sole ? first->stmt : NULL;
 }
 
-/* Whether the assignment reads fragments as large as its destination, all in other threads. */
+/* Whether the assignment reads fragments as large as its destination, all too far away for
+ * shuffles. */
 static bool changes_threads(Kernel *kernel, Stmt *assignment) {
     Builder b = tx_build_before(kernel, assignment);
     const Expr *dst = assignment->value->args[0];
@@ -31,7 +32,8 @@ static bool changes_threads(Kernel *kernel, Stmt *assignment) {
     for (int i = 0; i < operands.count; i++) {
         if (!tx_shape_equal(operands.at[i]->type.shape, dst->type.shape)) continue;
         if (!tx_view_fixed_layout(&b, operands.at[i]->view, &layout) ||
-            tx_layout_supplies(&layout, &target))
+            tx_layout_supplies(&layout, &target) ||
+            tx_shuffles_between(dst->type.dtype, &layout, &target))
             return false;
         has_large = true;
     }

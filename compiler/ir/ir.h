@@ -117,7 +117,8 @@ typedef enum Contents {
 
 typedef struct Buffer {
     const char *name;
-    int id; /* its index in kernel->buffers */
+    bool is_named; /* on the chip: its name is the author's, and no temporary's */
+    int id;        /* its index in kernel->buffers */
     Loc loc;
     Space space;
     DType dtype;

@@ -1,6 +1,8 @@
 /* tiles.c: questions about tile expressions; see tiles.h. */
 #include "ir/tiles.h"
 
+#include "layout/shuffle.h"
+
 bool tx_is_reduction(const Expr *e) {
     return e->op == OP_REDUCE_MAX || e->op == OP_REDUCE_MIN || e->op == OP_REDUCE_SUM ||
            e->op == OP_REDUCE_ANY;
@@ -60,4 +62,8 @@ bool tx_narrow_to_warp(Builder *b, View *view, const Layout *by_warp, Expr *warp
         if (extent < by_warp->shape.extent[d]) tx_view_slice(b, view, d, start, tx_i32(b, extent));
     }
     return true;
+}
+
+int tx_shuffles_between(DType dtype, const Layout *source, const Layout *target) {
+    return dtype == DT_BOOL ? 0 : tx_count_shuffles(source, target, tx_dtype_bytes(dtype));
 }

@@ -23,5 +23,7 @@ bool tx_layout_by_warp(Layout *layout, int warps);
 /* Narrows `view`, of the shape of such a layout, to the box that one warp holds. Fails if a warp's
  * elements are no single box. */
 bool tx_narrow_to_warp(Builder *b, View *view, const Layout *by_warp, Expr *warp);
+/* The shuffles that take a tile from one layout to the other, or 0 if it needs shared memory. */
+int tx_shuffles_between(DType dtype, const Layout *source, const Layout *target);
 
 #endif

@@ -319,7 +319,8 @@ bool tx_view_place(Builder *b, const View *view, Placement *placement) {
     for (Axis axis = 0; axis < AXIS_COUNT; axis++) {
         Expr *origin = whole.offset.on[axis] ? tx_i32(b, whole.offset.on[axis]) : zero;
         for (int d = 0; d < whole.shape.rank && tx_layout_uses(&whole, axis); d++)
-            origin = tx_add(b, origin, tx_iters_expr(b, &whole.dims[d], view->start[d], axis));
+            if (!tx_is_value(view->start[d], 0))
+                origin = tx_add(b, origin, tx_iters_expr(b, &whole.dims[d], view->start[d], axis));
         placement->origin[axis] = origin;
     }
     return true;

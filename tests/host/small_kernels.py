@@ -50,3 +50,11 @@ def broken(X: f32[N]):
     launch(grid=1, warps=1)
     X[0] = missing
 """
+
+HALVE = """
+@kernel
+def halve(X: bf16[M, V]):
+    launch(grid=M, warps=8)
+    for k in range(cdiv(V, 8192)):
+        X[cta_id()].tile(8192)[k] *= 0.5
+"""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from small_kernels import AXPY, ENDLESS, MOVE, PEEK, PUT
+from small_kernels import AXPY, ENDLESS, HALVE, MOVE, PEEK, PUT
 
 from harness import BUILD_DIR, DTYPES, assert_close, bf16, f32, f64, gpu_arch, randn, run_tirxc
 
@@ -242,3 +242,14 @@ def test_the_other_architecture_falls_to_the_simulator():
     args = ["run", "put.tirx", "value=1", "--arch", other]
     assert f"the simulator ({other})" in run_tirxc(*args).stdout
     assert "use --device sim" in run_tirxc(*args, "--device", "cuda", status=1).stderr
+
+
+def test_odd_rows_draw_a_warning():
+    Path("halve.tirx").write_text(HALVE)
+    assert simulate("halve.tirx", "M=2", "V=50264").stderr == ""
+    for done in (
+        simulate("halve.tirx", "M=2", "V=50257"),
+        run_tirxc("report", "halve.tirx", "M=2", "V=50257"),
+    ):
+        assert done.stderr.count("warning: `X` is read 2 bytes at a time, since it is unal") == 1
+        assert "pad its last dimension to a multiple of 8 elements" in done.stderr

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from small_kernels import AXPY, BROKEN, ENDLESS, MOVE, PEEK, PUT
+from small_kernels import AXPY, BROKEN, ENDLESS, HALVE, MOVE, PEEK, PUT
 
 import tirxc
 from harness import (
@@ -241,3 +241,15 @@ def test_calls_keep_no_references(axpy):
 def test_the_package_carries_the_command():
     done = run(sys.executable, "-m", "tirxc", "--version", env={"PYTHONPATH": BUILD_DIR / "python"})
     assert done.stdout == f"tirxc {tirxc.__version__}\n"
+
+
+def test_a_large_misaligned_array_draws_one_warning(simulator):
+    kernel = simulator.compile(HALVE).halve
+    simulator.run(kernel, randn((2, 101), bf16))
+    x = randn((2, 50257), bf16)
+    want = x.astype(f64) / 4
+    with pytest.warns(tirxc.CompileWarning, match="`X` is read 2 bytes at a time") as caught:
+        simulator.run(kernel, x)
+        simulator.run(kernel, x)
+    assert len(caught) == 1
+    assert_close(x, want, rtol=0)

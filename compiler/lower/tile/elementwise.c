@@ -363,6 +363,7 @@ void tx_lower_elementwise(Lowering *l, Stmt *s) {
         fill_tmem(l, s, dst, value);
         return;
     }
+    if (tx_lower_shuffle(l, dst->view, value)) return;
     assign_registers(l, dst->view, value);
     tx_pin_result(l, s);
 }

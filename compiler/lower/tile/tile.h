@@ -7,7 +7,9 @@
 
 /* A tile ASSIGN whose value is no reduction. */
 void tx_lower_elementwise(Lowering *l, Stmt *s);
-/* Follows it, where LLVM must not move the work further on. */
+/* The same, if it moves a fragment between the lanes of each warp. Returns false for any other. */
+bool tx_lower_shuffle(Lowering *l, const View *dst, const Expr *value);
+/* Follows an assignment, where LLVM must not move the work further on. */
 void tx_pin_result(Lowering *l, const Stmt *s);
 /* An ASSIGN or a LET whose value is a reduction. */
 void tx_lower_reduce(Lowering *l, Stmt *s);

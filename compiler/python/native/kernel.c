@@ -30,14 +30,25 @@ static tirx_error *start(const tirx_kernel *kernel, const tirx_arg *args, size_t
     return error;
 }
 
+static double count_elements(const tirx_tensor *tensor) {
+    double elements = 1;
+    for (int d = 0; d < tensor->rank; d++) elements *= (double)tensor->shape[d];
+    return elements;
+}
+
 /* Asks the subclass for the kernel compiled with these tensors unaligned. It may give None. */
 static PyObject *find_variant(Kernel *self, const tirx_arg *args, size_t count) {
     PyObject *indices = PyList_New(0);
-    for (size_t i = 0; indices && i < count; i++)
-        if (args[i].kind == TIRX_ARG_TENSOR &&
-            tirx_param_misaligned(self->kernel, i, args[i].as.tensor))
-            append_or_clear(&indices, PyLong_FromSize_t(i));
-    return indices ? PyObject_CallMethod((PyObject *)self, "_unaligned", "N", indices) : NULL;
+    double elements = 0;
+    for (size_t i = 0; indices && i < count; i++) {
+        if (args[i].kind != TIRX_ARG_TENSOR ||
+            !tirx_param_misaligned(self->kernel, i, args[i].as.tensor))
+            continue;
+        elements += count_elements(args[i].as.tensor);
+        append_or_clear(&indices, PyLong_FromSize_t(i));
+    }
+    if (!indices) return NULL;
+    return PyObject_CallMethod((PyObject *)self, "_unaligned", "Nd", indices, elements);
 }
 
 static PyObject *finish(Kernel *self, const tirx_arg *args, size_t count, const Target *target) {

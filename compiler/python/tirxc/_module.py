@@ -11,10 +11,11 @@ from typing import Literal, NamedTuple, Unpack, overload
 
 from . import _arrays, _native, _torch, _tuning
 from ._devices import Gpu, Simulator, shared_gpu
-from ._errors import ArgumentError, CompileError, ModuleError
-from ._recipe import Emit, Options, Recipe, StrPath, make_recipe
+from ._errors import ArgumentError, CompileError, CompileWarning, ModuleError, warn
+from ._recipe import Emit, Options, Recipe, StrPath, make_recipe, take_output
 
 _READ, _WRITTEN, _ATOMIC = 1, 2, 4
+_MANY_ELEMENTS = 1 << 16
 
 
 class Param(NamedTuple):
@@ -44,6 +45,7 @@ class Kernel(_native.Kernel):
     report: str = ""  # of the tuning that chose it
     _recipe: Recipe | None
     _variants: dict[tuple[int, ...], Kernel]
+    _held_warnings: str = ""  # of a variant
 
     def __repr__(self) -> str:
         return f"<tirxc.Kernel {self.name}({', '.join(param.name for param in self.params)})>"
@@ -139,14 +141,23 @@ class Kernel(_native.Kernel):
         else:  # nothing could order the framework's later work after the kernel, so wait for it
             shared_gpu(gpu).run(self, *args)
 
-    def _unaligned(self, indices: list[int]) -> Kernel | None:
-        """The extension calls this for the variant that takes these misaligned tensors."""
+    def _unaligned(self, indices: list[int], elements: float) -> Kernel | None:
+        """The extension calls this for the variant that takes these misaligned tensors.
+
+        Its warnings are about speed, so they wait for a call in which those have many elements.
+        """
         key = tuple(indices)
         if self._recipe and key not in self._variants:
             names = (*self._recipe.unaligned, *(self.params[index].name for index in key))
             recipe = replace(self._recipe, kernel=self.name, unaligned=names)
-            self._variants[key] = Module(recipe.build(quiet=True))[self.name]
-        return self._variants.get(key)
+            result = recipe.compile()
+            self._variants[key] = Module(take_output(result, quiet=True))[self.name]
+            self._variants[key]._held_warnings = result[2]
+        variant = self._variants.get(key)
+        if variant and variant._held_warnings and elements >= _MANY_ELEMENTS:
+            log, variant._held_warnings = variant._held_warnings, ""
+            warn(log, CompileWarning)
+        return variant
 
 
 class Module:

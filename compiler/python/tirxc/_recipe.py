@@ -47,11 +47,13 @@ class Recipe:
     cache: bool
 
     def build(self, emit: Emit = "module", *, quiet: bool = False) -> bytes:
+        return take_output(self.compile(emit), quiet=quiet)
+
+    def compile(self, emit: Emit = "module") -> "_native._Result":
         if emit not in get_args(Emit):
             raise ValueError(f"{emit!r} is none of {', '.join(get_args(Emit))}")
         kind = get_args(Emit).index(emit)
-        result = _native.compile(os.fsencode(self.path), self.text, kind, self.options())
-        return take_output(result, quiet=quiet)
+        return _native.compile(os.fsencode(self.path), self.text, kind, self.options())
 
     def options(self) -> list[tuple[str | bytes, ...]]:
         values: dict[str, Iterable[str | None]] = {
