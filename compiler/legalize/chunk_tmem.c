@@ -10,8 +10,6 @@
 #include "memory/allocator.h"
 #include "support/numbers.h"
 
-enum { MAX_WHOLE_REGISTERS = 64 };
-
 typedef struct Run {
     Kernel *kernel;
     Shape shape; /* of the TMEM tile */
@@ -196,7 +194,7 @@ static bool is_large_tmem_load(const Kernel *kernel, const Stmt *s) {
     int64_t words = tx_tile_bytes(tile->type) / 4;
     return view->along[view->rank - 1] == view->buffer->shape.rank - 1 &&
            last_extent(tile->type.shape) > TX_CHUNK_COLUMNS &&
-           words > (int64_t)MAX_WHOLE_REGISTERS * tx_scope_of(kernel, s).threads;
+           words > (int64_t)TX_MAX_WHOLE_REGISTERS * tx_scope_of(kernel, s).threads;
 }
 
 void tx_chunk_tmem_work(Kernel *kernel) {

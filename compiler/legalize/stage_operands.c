@@ -138,12 +138,15 @@ static Intent pin_all(const void *context, const Access *access) {
     return INTENT_PIN;
 }
 
+static bool may_be_in_tmem(const Site *site, Layout *layout) {
+    return tx_mma_unit(site) == MMA_TCGEN05 && site->scope.threads >= TX_WARPGROUP_THREADS &&
+           !tx_mma_operand_layout(site, GEMM_A, SPACE_TMEM, layout);
+}
+
 /* Shared memory serves A as well, so it takes no TMEM that an MMA role could need. */
 static bool fits_in_tmem(Stager *st, const Site *site) {
     Layout layout;
-    if (site->scope.threads < TX_WARPGROUP_THREADS ||
-        tx_mma_operand_layout(site, GEMM_A, SPACE_TMEM, &layout))
-        return false;
+    if (!may_be_in_tmem(site, &layout)) return false;
     Expr *trial = tx_temporary(&st->b, "trial", SPACE_TMEM, site->op->args[GEMM_A]->type);
     trial->view->buffer->layout = &layout;
     Forecast forecast = {.intent = st->b.kernel->specialize ? pin_all : NULL};
@@ -153,11 +156,26 @@ static bool fits_in_tmem(Stager *st, const Site *site) {
     return fits;
 }
 
+static bool is_in_memory(const Expr *operand) {
+    return tx_is_view_in(operand, SPACE_SHARED) || tx_is_view_in(operand, SPACE_GLOBAL);
+}
+
+/* Writes A over a spent accumulator and returns that place, or NULL if there is none. */
+static Expr *stage_over_accumulator(Stager *st, const Site *site) {
+    Expr *a = site->op->args[GEMM_A];
+    Layout layout;
+    if (!st->b.kernel->specialize || is_in_memory(a) || !may_be_in_tmem(site, &layout)) return NULL;
+    Expr *host = tx_find_tmem_host(&st->b, st->b.before);
+    if (!host || !has_room_with(st, GEMM_A, host, (Forecast){0})) return NULL;
+    TX_EMIT(&st->b, OP_COPY, host, as_registers(st, a));
+    tx_remark(st->b.job, st->b.before->loc, "the first operand goes over `%s` in TMEM",
+              host->view->buffer->name);
+    return host;
+}
+
 static Space operand_space(Stager *st, const Site *site, int index) {
     const Expr *operand = site->op->args[index];
-    if (index == GEMM_B || tx_is_view_in(operand, SPACE_SHARED) ||
-        tx_is_view_in(operand, SPACE_GLOBAL))
-        return SPACE_SHARED;
+    if (index == GEMM_B || is_in_memory(operand)) return SPACE_SHARED;
     if (tx_mma_unit(site) != MMA_TCGEN05) return SPACE_FRAGMENT;
     return tx_is_view_in(operand, SPACE_TMEM) || fits_in_tmem(st, site) ? SPACE_TMEM : SPACE_SHARED;
 }
@@ -177,6 +195,8 @@ static Expr *stage_operand(Stager *st, const Site *site, int index) {
     StagedCopy copy = {b->before, operand, .contiguous = contiguous};
     Expr *earlier = space == SPACE_SHARED ? tx_find_staged_copy(b, st->copies, &copy) : NULL;
     if (earlier && has_room_with(st, index, earlier, (Forecast){0})) return earlier;
+    Expr *host = index == GEMM_A && space == SPACE_SHARED ? stage_over_accumulator(st, site) : NULL;
+    if (host) return host;
     if (operand->op != OP_VIEW) operand = as_registers(st, operand);
     Expr *staged = space == SPACE_SHARED ? tx_staged_operand(b, name, operand->type, contiguous)
                                          : tx_temporary(b, name, space, operand->type);

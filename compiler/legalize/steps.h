@@ -7,7 +7,8 @@
 #include "ir/tiles.h"
 #include "paths/mma/mma.h"
 
-enum { TX_CHUNK_COLUMNS = 64 }; /* of TMEM, that go through registers at a time */
+/* A tile of TMEM that would take more of a thread's registers goes through them in chunks. */
+enum { TX_MAX_WHOLE_REGISTERS = 64, TX_CHUNK_COLUMNS = 64 };
 
 void tx_inline_index_tiles(Kernel *kernel);
 void tx_place_accumulators(Kernel *kernel);
@@ -41,6 +42,9 @@ typedef struct StagedCopy {
 typedef VEC(StagedCopy) StagedCopies;
 /* A view of one of the earlier copies that can stand for the `wanted` one, or NULL. */
 Expr *tx_find_staged_copy(Builder *b, const StagedCopies *copies, const StagedCopy *wanted);
+
+/* A view of a spent accumulator that the gemm's A may be written over, or NULL. */
+Expr *tx_find_tmem_host(Builder *b, const Stmt *gemm);
 
 /* The TMEM operand of a COPY or of a filling ASSIGN, or -1. */
 int tx_tmem_operand(const Stmt *s);

@@ -47,7 +47,8 @@ static void find_consumers(const Plan *plan, LiveRange *range) {
             range->reads_written_tensor |= tx_may_change(part->loads.at[i].src.buffer);
     }
     /* Whoever writes the source must know that it has been read. */
-    range->used_by_compute |= range->reads_written_tensor || !range->used_by_mma;
+    range->used_by_compute |=
+        range->reads_written_tensor || !range->used_by_mma || range->filler == FILL_MMA;
     range->is_touched_by_threads |= range->is_for_fragment;
 }
 
@@ -62,7 +63,8 @@ static int wanted_stages(const LiveRange *range) {
 
 static bool are_of_a_kind(const LiveRange *a, const LiveRange *b) {
     if (a->filler != b->filler || a->is_multicast != b->is_multicast ||
-        a->used_by_compute != b->used_by_compute || a->used_by_mma != b->used_by_mma ||
+        a->used_by_compute != b->used_by_compute ||
+        (a->used_by_mma != b->used_by_mma && a->filler != FILL_MMA) ||
         a->parts.count != b->parts.count || wanted_stages(a) != wanted_stages(b))
         return false;
     for (int p = 0; p < a->parts.count; p++)
@@ -107,6 +109,7 @@ void tx_plan_channels(Plan *plan) {
     for (int i = 0; i < plan->ranges.count; i++) {
         LiveRange *range = plan->ranges.at[i];
         range->channel = channel_for(plan, range);
+        range->channel->used_by_mma |= range->used_by_mma;
         range->channel->is_touched_by_threads |= range->is_touched_by_threads;
         range->channel->reads_written_tensor |= range->reads_written_tensor;
         VEC_PUSH(plan->job, &range->channel->ranges, range);
@@ -147,6 +150,7 @@ bool tx_merge_accumulators(Plan *plan) {
         narrow->ranges.at[i]->channel = wide;
         VEC_PUSH(plan->job, &wide->ranges, narrow->ranges.at[i]);
     }
+    wide->used_by_mma |= narrow->used_by_mma;
     if (narrow->wanted_stages > wide->wanted_stages) wide->wanted_stages = narrow->wanted_stages;
     for (plan->channels.count--; index < plan->channels.count; index++)
         plan->channels.at[index] = plan->channels.at[index + 1];

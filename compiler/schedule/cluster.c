@@ -143,7 +143,7 @@ static const char *pair_gemm(Pairing *pairing, Stmt *gemm) {
 
 /* The even CTA's MMA role consumes these stages for both. */
 static const char *pair_range(const Pairing *pairing, const LiveRange *range) {
-    if (!range->used_by_mma) return NULL;
+    if (!range->used_by_mma || range->filler == FILL_MMA) return NULL;
     if (range->filler != FILL_TMA) return "TMA does not do this load";
     if (range->used_by_compute) return "the compute role needs this load too";
     return is_in_step(pairing->u, range->open) ? NULL : "the two CTAs may not reach this together";

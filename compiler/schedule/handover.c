@@ -38,9 +38,11 @@ static bool serves_pair(const Plan *plan, const LiveRange *range) {
     return plan->is_paired && (range->used_by_mma || range->filler == FILL_MMA);
 }
 
-static int releases(const Plan *plan, const LiveRange *kind) {
+static int releases(const Plan *plan, const Channel *channel) {
+    const LiveRange *kind = channel->kind;
     int warps = plan->kernel->warps;
-    if (kind->filler == FILL_MMA) return plan->is_paired ? 2 * warps : warps;
+    if (kind->filler == FILL_MMA)
+        return (plan->is_paired ? 2 * warps : warps) + channel->used_by_mma;
     int own = (kind->used_by_compute ? warps : 0) + (kind->used_by_mma ? 1 : 0);
     return kind->is_multicast ? own * tx_cluster_size(plan->kernel) : own;
 }
@@ -59,7 +61,7 @@ static void declare(Plan *plan, Builder *b, Channel *channel) {
                                             channel->stages, publishers);
     if (plan->mode == MODE_ROLES)
         channel->empty = tx_declare_barriers(b, tx_format(b->job, "%s_empty", name), SPACE_MBARRIER,
-                                             channel->stages, releases(plan, kind));
+                                             channel->stages, releases(plan, channel));
     if (channel->stages > 1)
         channel->stage = tx_variable(b, tx_format(b->job, "%s_next_stage", name), tx_i32(b, 0));
     channel->parity = tx_variable(b, tx_format(b->job, "%s_next_parity", name), tx_i32(b, 0));
@@ -196,7 +198,8 @@ static void release(Builder *b, const Taken *taken) {
     if (!taken->channel->empty) return;
     if (range->used_by_mma) {
         Builder mma = tx_build_as(taken->plan, b, ROLE_MMA);
-        tx_commit_to(&mma, empty_barrier(b, taken), range->is_multicast || taken->plan->is_paired);
+        tx_commit_to(&mma, empty_barrier(b, taken),
+                     range->is_multicast || (taken->plan->is_paired && range->filler != FILL_MMA));
     }
     if (range->used_by_compute) TX_EMIT(b, OP_ARRIVE, empty_barrier(b, taken));
 }
@@ -265,6 +268,8 @@ static void emit_accumulator(Plan *plan, const LiveRange *range) {
     Builder after = tx_build_after(plan->kernel, range->filled);
     mma = tx_build_as(plan, &after, ROLE_MMA);
     tx_commit_to(&mma, full_barrier(&mma, &taken), plan->is_paired);
+    if (range->channel->used_by_mma && !range->used_by_mma) /* the barrier counts on it */
+        tx_commit_to(&mma, empty_barrier(&mma, &taken), false);
     consume(&after, &taken);
 }
 
@@ -281,11 +286,13 @@ static void emit_loads(Plan *plan, LiveRange *range) {
             tx_remove(part->loads.at[i].stmt);
 }
 
-/* The CTA must outlive the commits that are on their way to its barriers, so the load role ends by
+/* The CTA must outlive the commits that are on their way to its barriers, so the producer ends by
  * acquiring every stage once more. Those before the cursor are a pass further on. */
 static void drain(Plan *plan, const Channel *channel) {
     Builder end = tx_build_at_end(plan->kernel, &plan->kernel->body, channel->kind->open->loc);
-    Builder b = build_as_loader(plan, &end, channel->kind->filler);
+    Filler filler = channel->kind->filler;
+    Builder b = filler == FILL_MMA ? tx_build_as(plan, &end, ROLE_MMA)
+                                   : build_as_loader(plan, &end, filler);
     Stmt *loop = tx_repeat(&b, channel->stages);
     b = tx_build_inside(plan->kernel, loop);
     Expr *stage = tx_ref(&b, loop->var);
@@ -308,7 +315,7 @@ void tx_emit_channels(Plan *plan) {
     }
     for (int i = 0; i < plan->ranges.count; i++) tx_sink_readers(plan, plan->ranges.at[i]);
     for (int i = 0; i < plan->channels.count; i++)
-        if (plan->channels.at[i]->kind->used_by_mma) drain(plan, plan->channels.at[i]);
+        if (plan->channels.at[i]->used_by_mma) drain(plan, plan->channels.at[i]);
 }
 
 /* TMA may refill a stage only after a fence that follows the threads' accesses. It goes right

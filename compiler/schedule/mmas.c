@@ -1,9 +1,10 @@
 /* mmas.c: choose the gemms that a role of one thread issues, on sm_100a, and their accumulators'
  * live ranges.
  *
- * An accumulator that gemms alone fill from its declaration on, and that only the compute role uses
- * from then on, is a channel from the MMA role to the compute role. With two stages, one tile's
- * epilogue runs beside the next tile's MMAs. Any other goes back and forth (operand_channel.c). */
+ * An accumulator that gemms alone fill from its declaration on, and that they at most read as an
+ * operand from then on, is a channel from the MMA role to the compute role. With two stages, one
+ * tile's epilogue runs beside the next tile's MMAs. Any other goes back and forth
+ * (operand_channel.c). */
 #include "analysis/dependence.h"
 #include "legalize/legalize.h"
 #include "schedule/plan.h"
@@ -19,9 +20,6 @@ static bool has_fixed_place(const View *view) {
 /* MMAs keep their order only if they have one accumulator, shape and kind. */
 static bool keep_order(Builder *b, const Expr *x, const Expr *y) {
     const View *p = tx_view_operand(x, GEMM_ACC), *q = tx_view_operand(y, GEMM_ACC);
-    if (p->buffer == tx_view_operand(y, GEMM_A)->buffer ||
-        q->buffer == tx_view_operand(x, GEMM_A)->buffer)
-        return false;
     if (p->buffer != q->buffer) return true;
     if (!has_fixed_place(p) || !has_fixed_place(q)) return false;
     if (p->rank == p->buffer->shape.rank && !tx_may_overlap(b, p, q)) return true;
@@ -30,6 +28,11 @@ static bool keep_order(Builder *b, const Expr *x, const Expr *y) {
             (p->along[d] >= 0 && !tx_expr_equal(p->start[p->along[d]], q->start[q->along[d]])))
             return false;
     return x->args[GEMM_A]->type.dtype == y->args[GEMM_A]->type.dtype;
+}
+
+static const char *out_of_order(const Plan *plan, const Stmt *other) {
+    return tx_format(plan->job, "the tensor cores would not keep its order with line %d",
+                     tx_line_of(other));
 }
 
 static const char *refusal(const Plan *plan, Stmt *gemm) {
@@ -42,8 +45,7 @@ static const char *refusal(const Plan *plan, Stmt *gemm) {
     }
     TX_EACH_STMT (s, &kernel->body)
         if (tx_is_op(s, OP_GEMM) && !keep_order(&b, gemm->value, s->value))
-            return tx_format(plan->job, "the tensor cores would not keep its order with line %d",
-                             tx_line_of(s));
+            return out_of_order(plan, s);
     for (int operand = GEMM_A; operand <= GEMM_B; operand++)
         if (tx_find_address(kernel, tx_operand_buffer(gemm, operand)))
             return "the address of an operand is taken";
@@ -52,6 +54,7 @@ static const char *refusal(const Plan *plan, Stmt *gemm) {
                 : NULL;
 }
 
+/* A gemm that reads it counts with the compute role, as a consumer. */
 static unsigned users(const Plan *plan, Stmt *s, const Buffer *buffer) {
     if (!tx_mentions(s, buffer)) return 0;
     AccessList accesses = tx_accesses(plan->job, s);
@@ -59,9 +62,7 @@ static unsigned users(const Plan *plan, Stmt *s, const Buffer *buffer) {
     for (int i = 0; i < accesses.count; i++) {
         Access access = accesses.at[i];
         if (access.view->buffer != buffer) continue;
-        found |= !tx_is_mma(plan, access.stmt) ? BY_COMPUTE
-                 : access.writes               ? BY_MMA
-                                               : BY_MMA | BY_COMPUTE; /* an operand is no result */
+        found |= tx_is_mma(plan, access.stmt) && access.writes ? BY_MMA : BY_COMPUTE;
     }
     return found;
 }
@@ -95,6 +96,29 @@ static void plan_accumulator(Plan *plan, const Stmt *declaration) {
     VEC_PUSH(plan->job, &plan->ranges, kept);
 }
 
+static bool has_channel(const Plan *plan, const Buffer *acc) {
+    for (int i = 0; i < plan->ranges.count; i++)
+        if (plan->ranges.at[i]->parts.at[0].buffer == acc) return true;
+    return false;
+}
+
+/* Only a channel's barriers order an MMA with one that reads its accumulator. Declines one such
+ * reader that has no channel, and returns whether there was any. */
+static bool decline_reader(Plan *plan) {
+    for (int i = 0; i < plan->mmas.count; i++) {
+        const Buffer *a = tx_operand_buffer(plan->mmas.at[i], GEMM_A);
+        for (Stmt **writer = plan->mmas.at; writer != VEC_END(&plan->mmas); writer++) {
+            if (tx_operand_buffer(*writer, GEMM_ACC) != a || has_channel(plan, a)) continue;
+            VEC_PUSH(plan->job, &plan->declined,
+                     (Declined){plan->mmas.at[i], out_of_order(plan, *writer), CAUSE_RULE});
+            for (plan->mmas.count--; i < plan->mmas.count; i++)
+                plan->mmas.at[i] = plan->mmas.at[i + 1];
+            return true;
+        }
+    }
+    return false;
+}
+
 void tx_plan_mmas(Plan *plan) {
     TX_EACH_STMT (s, &plan->kernel->body) {
         if (!tx_is_op(s, OP_GEMM)) continue;
@@ -104,8 +128,13 @@ void tx_plan_mmas(Plan *plan) {
         else
             VEC_PUSH(plan->job, &plan->mmas, s);
     }
-    TX_EACH_STMT (s, &plan->kernel->body)
-        if (s->kind == STMT_DECLARE && s->buffer->space == SPACE_TMEM) plan_accumulator(plan, s);
+    int loads = plan->ranges.count;
+    do {
+        plan->ranges.count = loads;
+        TX_EACH_STMT (s, &plan->kernel->body)
+            if (s->kind == STMT_DECLARE && s->buffer->space == SPACE_TMEM)
+                plan_accumulator(plan, s);
+    } while (decline_reader(plan));
 }
 
 void tx_make_mmas_async(Plan *plan) {

@@ -7,18 +7,21 @@
  *
  *   before:  p[:] = ...           after:  [compute]  operands_empty.wait(parity ^ 1);  p[:] = ...
  *            gemm(o, p, v)                [compute]  operands_full.arrive()
- *                                         [mma]      operands_full.wait(parity);  gemm_async(o, p,
- * v) [mma]      mma_commit(operands_empty) parity ^= 1
+ *                                         [mma]      operands_full.wait(parity)
+ *                                         [mma]      gemm_async(o, p, v)
+ *                                         [mma]      mma_commit(operands_empty)
+ *                                         parity ^= 1
  *
  * Acquiring changes nothing, so it may be repeated, and it passes at once the first time. */
 #include "analysis/dependence.h"
 #include "schedule/plan.h"
 
+typedef VEC(const Buffer *) BufferList;
+
 typedef struct Operands {
     Plan *plan;
-    VEC(const Buffer *) buffers;
+    BufferList buffers;
     bool has_shared;
-    Buffer *empty;
     Var *parity; /* of how often they have been published */
 } Operands;
 
@@ -45,8 +48,7 @@ static void find_buffers(Operands *operands) {
         for (int operand = GEMM_ACC; operand <= GEMM_B; operand++) {
             const Buffer *buffer = tx_operand_buffer(plan->mmas.at[i], operand);
             const Channel *channel = tx_channel_of(plan, buffer);
-            if (channel && (channel->kind->filler == FILL_MMA ||
-                            !is_written_by_compute(plan, accesses, buffer)))
+            if (channel && (operand == GEMM_ACC || !is_written_by_compute(plan, accesses, buffer)))
                 continue;
             VEC_PUSH(plan->job, &operands->buffers, buffer);
             operands->has_shared |= buffer->space == SPACE_SHARED;
@@ -60,7 +62,11 @@ static unsigned users_among(const Operands *operands, AccessList accesses) {
         Access access = accesses.at[i];
         if (!is_among(operands, access.view->buffer) || tx_enclosing(access.stmt, STMT_ROLE))
             continue;
-        found |= tx_is_mma(operands->plan, access.stmt) ? BY_MMA : BY_COMPUTE;
+        /* An accumulator's own channel orders the MMAs that fill it with all that reads it. */
+        bool is_mma = tx_is_mma(operands->plan, access.stmt);
+        const Channel *channel = tx_channel_of(operands->plan, access.view->buffer);
+        if (channel && channel->kind->filler == FILL_MMA && is_mma == access.writes) continue;
+        found |= is_mma ? BY_MMA : BY_COMPUTE;
     }
     return found;
 }
@@ -75,11 +81,26 @@ static Expr *only(Builder *b, Buffer *barriers) {
 
 static void acquire(const Operands *operands, Builder *b) {
     Expr *parity = tx_op_k(b, OP_XOR, tx_ref(b, operands->parity), 1);
-    TX_EMIT(b, OP_WAIT, only(b, operands->empty), parity);
+    TX_EMIT(b, OP_WAIT, only(b, operands->plan->operands_empty), parity);
 }
 
 static bool leaves_them_alone(const Operands *operands, Stmt *s) {
     return !(users(operands, s) & BY_COMPUTE) && tx_exits(operands->plan->job, s).count == 0;
+}
+
+static void begin_stretch(const Operands *operands, Builder *b) {
+    Plan *plan = operands->plan;
+    if (operands->has_shared) tx_emit_fence(b, "async");
+    tx_arrive_by_warp(b, only(b, plan->operands_full), plan->is_paired);
+    Builder mma = tx_build_as(plan, b, ROLE_MMA);
+    TX_EMIT(&mma, OP_WAIT, only(b, plan->operands_full), tx_ref(b, operands->parity));
+}
+
+static Stmt *end_stretch(const Operands *operands, Builder *b) {
+    Plan *plan = operands->plan;
+    Builder mma = tx_build_as(plan, b, ROLE_MMA);
+    tx_commit_to(&mma, only(b, plan->operands_empty), plan->is_paired);
+    return tx_set(b, operands->parity, tx_op_k(b, OP_XOR, tx_ref(b, operands->parity), 1));
 }
 
 /* Publishes them from `first` on, for as long as possible. Returns the last statement that it made.
@@ -91,15 +112,46 @@ static Stmt *publish(Operands *operands, Stmt *first) {
         if (users(operands, s)) last = s;
 
     Builder b = tx_build_before(plan->kernel, first);
-    if (operands->has_shared) tx_emit_fence(&b, "async");
-    tx_arrive_by_warp(&b, only(&b, plan->operands_full), plan->is_paired);
-    Builder mma = tx_build_as(plan, &b, ROLE_MMA);
-    TX_EMIT(&mma, OP_WAIT, only(&b, plan->operands_full), tx_ref(&b, operands->parity));
-
+    begin_stretch(operands, &b);
     b = tx_build_after(plan->kernel, last);
-    mma = tx_build_as(plan, &b, ROLE_MMA);
-    tx_commit_to(&mma, only(&b, operands->empty), plan->is_paired);
-    return tx_set(&b, operands->parity, tx_op_k(&b, OP_XOR, tx_ref(&b, operands->parity), 1));
+    return end_stretch(operands, &b);
+}
+
+static bool uses_buffer(const Operands *operands, Stmt *s, const Buffer **buffer, unsigned by) {
+    Operands one = *operands;
+    one.buffers.at = buffer;
+    one.buffers.count = 1;
+    return users(&one, s) & by;
+}
+
+/* Leaves in `changing` those that the compute role uses in the loop. Returns whether some gemm
+ * there needs only the others, as Q Kᵀ does with a Q that was scaled before the loop. */
+static bool has_resting_gemm(const Operands *operands, Stmt *loop, Operands *changing) {
+    *changing = *operands;
+    changing->buffers = (BufferList){0};
+    for (const Buffer **buffer = operands->buffers.at; buffer != VEC_END(&operands->buffers);
+         buffer++)
+        if (uses_buffer(operands, loop, buffer, BY_COMPUTE))
+            VEC_PUSH(operands->plan->job, &changing->buffers, *buffer);
+    for (Stmt **s = operands->plan->mmas.at; s != VEC_END(&operands->plan->mmas); s++)
+        if (tx_contains(loop, *s) && users(operands, *s) && !users(changing, *s)) return true;
+    return false;
+}
+
+static void hand_over_in(Operands *operands, Block *block);
+
+/* The others are the MMA role's throughout. An empty stretch before the loop hands them over, and
+ * one after it takes them back. Returns the last statement that it made. */
+static Stmt *hand_over_around(Operands *changing, Stmt *loop) {
+    Builder b = tx_build_before(changing->plan->kernel, loop);
+    acquire(changing, &b);
+    begin_stretch(changing, &b);
+    end_stretch(changing, &b);
+    hand_over_in(changing, &loop->body);
+    b = tx_build_after(changing->plan->kernel, loop);
+    acquire(changing, &b);
+    begin_stretch(changing, &b);
+    return end_stretch(changing, &b);
 }
 
 static void hand_over_in(Operands *operands, Block *block) {
@@ -114,7 +166,10 @@ static void hand_over_in(Operands *operands, Block *block) {
         tx_stmt_accesses(job, s, &own);
         if (!is_back && (!is_mixed || users_among(operands, own))) acquire(operands, &before);
         is_back = !(by & BY_MMA);
-        if (is_mixed) {
+        Operands changing;
+        if (is_mixed && tx_is_loop(s) && has_resting_gemm(operands, s, &changing)) {
+            s = hand_over_around(&changing, s);
+        } else if (is_mixed) {
             hand_over_in(operands, &s->body);
             hand_over_in(operands, &s->orelse);
         } else if (by & BY_MMA) {
@@ -132,7 +187,7 @@ static void hand_over_operands(Plan *plan) {
     b.loc = plan->mmas.at[0]->loc;
     int warps = plan->is_paired ? 2 * kernel->warps : kernel->warps;
     plan->operands_full = tx_declare_barriers(&b, "operands_full", SPACE_MBARRIER, 1, warps);
-    operands.empty = tx_declare_barriers(&b, "operands_empty", SPACE_MBARRIER, 1, 1);
+    plan->operands_empty = tx_declare_barriers(&b, "operands_empty", SPACE_MBARRIER, 1, 1);
     operands.parity = tx_variable(&b, "operands_parity", tx_i32(&b, 0));
     hand_over_in(&operands, &kernel->body);
     b.before = NULL;

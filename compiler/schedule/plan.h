@@ -81,9 +81,10 @@ typedef VEC(LiveRange *) LiveRangeList;
 struct Channel {
     const char *name;
     LiveRangeList ranges;
-    const LiveRange *kind; /* the first of them; all agree on slots, filler and consumers */
+    const LiveRange
+        *kind; /* the first of them; all agree on slots and filler, and loads on consumers */
     int stages, wanted_stages;
-    bool is_touched_by_threads, reads_written_tensor; /* in any of them */
+    bool used_by_mma, is_touched_by_threads, reads_written_tensor; /* in any of them */
 
     /* Set when it is declared. */
     VEC(Buffer *) rings; /* by part */
@@ -138,8 +139,8 @@ typedef struct Plan {
 
     /* Nested `role` statements that stand, until slicing, around what other roles run. */
     StmtList marks[ROLE_COMPUTE];
-    Buffer *operands_full; /* the MMA role waits here for what the compute role writes */
-    Buffer *turns;         /* named barriers that stagger the compute role's warpgroups */
+    Buffer *operands_full, *operands_empty; /* for what the compute role hands to the MMA role */
+    Buffer *turns; /* named barriers that stagger the compute role's warpgroups */
 } Plan;
 
 /* Preparing. The kernel stays sequential. */

@@ -270,6 +270,18 @@ static bool is_crowded(const Kernel *kernel, const Block *block) {
     return descriptors > MOST_DESCRIPTORS;
 }
 
+/* ptxas also keeps the descriptors of a stage from one gemm to the next that reads it, in ordinary
+ * registers. Whether a gemm that is still to be lowered in `block` reads the operand's stage. */
+static bool is_read_again(const Block *block, const SharedOperand *operand, const Expr *gemm) {
+    if (tx_is_constant(operand->at.origin[AXIS_M], NULL)) return false;
+    TX_EACH_STMT (s, block) {
+        if ((!tx_is_op(s, OP_GEMM) && !tx_is_op(s, OP_GEMM_ASYNC)) || s->value == gemm) continue;
+        for (int i = GEMM_A; i <= GEMM_B; i++)
+            if (tx_view_equal(s->value->args[i]->view, operand->view)) return true;
+    }
+    return false;
+}
+
 /* How far an operand's base moves from K = 0 to `k`: in a descriptor's units, or in columns. */
 static int64_t travel(const Tcgen05 *t, int operand, int k) {
     int bytes = t->g.element_bytes;
@@ -321,7 +333,10 @@ static void emit(Lowering *l, const Site *site) {
     bases.a = t.a_is_shared ? tx_common_descriptor_base(&b, &t.a)
                             : corner(l, &b, g->view[GEMM_A], &t.a_tmem);
     bases.b = tx_common_descriptor_base(&b, &t.b);
-    int depth = is_crowded(l->kernel, l->b.block) ? round_depth(&t) : g->k;
+    bool needs_rounds = is_crowded(l->kernel, l->b.block) ||
+                        is_read_again(l->b.block, &t.b, site->op) ||
+                        (t.a_is_shared && is_read_again(l->b.block, &t.a, site->op));
+    int depth = needs_rounds ? round_depth(&t) : g->k;
     Builder round = depth < g->k ? build_rounds(&b, &t, depth, &bases) : b;
     for (int row = 0; row < g->m; row += t.rows)
         for (int column = 0; column < g->n; column += t.columns)
