@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import tirxc
 from harness import EXAMPLES, assert_close, f64, poisoned, randn
 
 
@@ -104,6 +105,16 @@ def test_huge_scores(device, causal):
     q[0, :, 0, :8] = np.outer(np.geomspace(2.0**-61, 2.0**61, 64), [1, -1]).reshape(-1, 1)
     k[0, :, 0, :8] = ((4 + np.arange(200) // 45 - np.arange(200) % 2) * 2.0**58)[:, None]
     check(device, (q, k, v, do), causal)
+
+
+@pytest.mark.arch("sm_100a")
+def test_square_tiles_whose_accumulators_outgrow_tmem(device):
+    """A gemm on mma.sync, a spill or the loss of the roles would be a warning, and so an error."""
+    source, tiles = EXAMPLES / "attention_backward.tirx", {"BM": 128, "CAUSAL": True}
+    options = {"arch": device.arch, "defines": tiles, "kernel": "backward"}
+    assert tirxc.emit(source, "cubin", **options)
+    assert " gemm(" not in tirxc.emit(source, "tirx", **options)
+    check(device, problem(1, 300, 200, 2, 1), True, BM=128)
 
 
 def test_strided_views(device):
