@@ -62,8 +62,7 @@ static void check_stride(Builder *b, const View *view, const View *fragment, boo
     if (fragment->buffer->layout_is_written || !tx_view_fixed_layout(b, fragment, &layout)) return;
     Traffic traffic = tx_access_traffic(b, view, &layout, is_store);
     int bytes = tx_dtype_bytes(view->dtype);
-    bool is_wasteful =
-        bytes <= NARROW_BYTES || traffic.moved_bytes >= SLOWDOWN * traffic.used_bytes;
+    bool is_wasteful = traffic.moved_bytes >= (bytes <= NARROW_BYTES ? 2 : 4) * traffic.used_bytes;
     if (traffic.width > 1 || traffic.widest * bytes < TX_VECTOR_BYTES || !is_wasteful ||
         traffic.cycles < SLOWDOWN * traffic.least_cycles)
         return;

@@ -55,3 +55,4 @@ def forbid_warnings():
 
     warnings.simplefilter("error", tirxc.CompileWarning)
     warnings.simplefilter("error", tirxc.SimulatorWarning)
+    warnings.filterwarnings("ignore", r"\w+ runs a variant for misaligned")  # odd shapes are meant

@@ -156,7 +156,8 @@ class Kernel(_native.Kernel):
         variant = self._variants.get(key)
         if variant and variant._held_warnings and elements >= _MANY_ELEMENTS:
             log, variant._held_warnings = variant._held_warnings, ""
-            warn(log, CompileWarning)
+            arrays = ", ".join(f"'{self.params[index].name}'" for index in key)
+            warn(f"{self.name} runs a variant for misaligned {arrays}:\n{log}", CompileWarning)
         return variant
 
 
