@@ -4,6 +4,11 @@
 #include "layout/fragment.h"
 #include "support/numbers.h"
 
+enum {
+    FEW_REGISTERS = 16,
+    BROADCAST_REGISTERS = 64, /* as many as a bias for the widest MMA takes */
+};
+
 void tx_forget_layouts(Group *group) {
     for (int i = 0; i < group->members.count; i++) group->members.at[i]->buffer->layout = NULL;
     for (int i = 0; i < group->links.count; i++) group->links.at[i].is_spent = false;
@@ -20,23 +25,26 @@ static int64_t view_size(const View *view) {
 }
 
 /* Whether the layout holds its tile in not many more registers than an even split would. */
-static bool is_frugal(const Layout *layout, int threads) {
-    enum { FEW_REGISTERS = 16 };
+static bool is_frugal(const Layout *layout, int threads, int few_registers) {
     int64_t even = tx_ceil_div64(tx_shape_size(layout->shape), threads);
-    return tx_layout_span(layout, AXIS_M) <= tx_max64(2 * even, FEW_REGISTERS);
+    return tx_layout_span(layout, AXIS_M) <= tx_max64(2 * even, few_registers);
 }
 
-bool tx_repeat_block(Layout *layout, const Member *member) {
+static bool repeat_block(Layout *layout, const Member *member, int few_registers) {
     Shape shape = member->buffer->shape;
     for (int d = shape.rank - 1; d >= 0; d--) {
         int64_t count = tx_ceil_div64(shape.extent[d], layout->shape.extent[d]);
         if (!tx_layout_tile(layout, d, count, tx_layout_span(layout, AXIS_M), AXIS_M)) return false;
         layout->shape.extent[d] = shape.extent[d];
     }
-    return is_frugal(layout, member->threads);
+    return is_frugal(layout, member->threads, few_registers);
 }
 
-bool tx_adopt_layout(Group *group, const View *view, Layout layout) {
+bool tx_repeat_block(Layout *layout, const Member *member) {
+    return repeat_block(layout, member, FEW_REGISTERS);
+}
+
+static bool adopt(Group *group, const View *view, Layout layout, int few_registers) {
     Buffer *buffer = view->buffer;
     Member *member = group->member_by_id[buffer->id];
     if (!tx_layout_recast(&layout, tx_dtype_bytes(view->dtype), tx_dtype_bytes(buffer->dtype)))
@@ -48,10 +56,14 @@ bool tx_adopt_layout(Group *group, const View *view, Layout layout) {
         for (int d = 0; d < buffer->shape.rank; d++)
             if (from[d] >= 0 && tx_constant_or(view->start[d], 0) % view->extent[from[d]]->integer)
                 return false;
-        if (!tx_repeat_block(&layout, member)) return false;
+        if (!repeat_block(&layout, member, few_registers)) return false;
     }
     tx_give_layout(member, &layout);
     return true;
+}
+
+bool tx_adopt_layout(Group *group, const View *view, Layout layout) {
+    return adopt(group, view, layout, FEW_REGISTERS);
 }
 
 static Step step_of(const Link *link) {
@@ -65,7 +77,9 @@ static bool narrow_along(Group *group, const Link *link) {
     if (!tx_view_fixed_layout(&group->b, link->wide, &layout)) return false;
     bool exists = link->axis >= 0 ? tx_layout_of_reduction(&layout, link->axis)
                                   : tx_layout_project(&layout, tx_view_shape(link->narrow));
-    return exists && tx_adopt_layout(group, link->narrow, layout);
+    bool is_replicated = view_size(link->narrow) < view_size(link->wide);
+    return exists &&
+           adopt(group, link->narrow, layout, is_replicated ? BROADCAST_REGISTERS : FEW_REGISTERS);
 }
 
 static bool widen_along(Group *group, const Link *link) {
@@ -75,7 +89,8 @@ static bool widen_along(Group *group, const Link *link) {
     int run = TX_VECTOR_BYTES / tx_dtype_bytes(link->wide->dtype);
     if (!tx_layout_expand(&layout, tx_view_shape(link->wide), run)) return false;
     bool grew = view_size(link->wide) > view_size(link->narrow);
-    if (grew && !is_frugal(&layout, group->member_by_id[link->wide->buffer->id]->threads))
+    if (grew &&
+        !is_frugal(&layout, group->member_by_id[link->wide->buffer->id]->threads, FEW_REGISTERS))
         return false;
     return tx_adopt_layout(group, link->wide, layout);
 }

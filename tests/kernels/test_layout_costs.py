@@ -133,3 +133,16 @@ def test_deferring_changes_no_result(device, name, trips):
 def test_a_transposed_operand(device, shape, dtype, warps):
     x, z = whole_numbers(shape[::-1], dtype), whole_numbers(shape, dtype, seed=1)
     check_body(device, "copy(Y, X.T + Z)", warps, X=x, Z=z, Y=zeros(shape, dtype))
+
+
+def test_a_bias_that_is_used_in_slices_stays_in_registers(device):
+    body = """
+        acc, bias = accumulator(f32[64, 192]), load(Bias)
+        gemm(acc, A, B.T)
+        for at in unroll(0, 192, 64):
+            copy(D[:, at : at + 64], acc[:, at : at + 64] + bias[at : at + 64])
+    """
+    a, b = whole_numbers((64, 16), "f16"), whole_numbers((192, 16), "f16")
+    args = {"A": a, "B": b, "Bias": whole_numbers(192), "D": zeros((64, 192))}
+    check_body(device, body, **args)
+    assert "bias_shared" not in tirxc.emit(kernel_source(body, args, 4), "tirx", arch=device.arch)
