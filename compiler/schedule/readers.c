@@ -25,7 +25,7 @@ static Expr *replace_view(void *context, Builder *b, Expr *e) {
 static void read_slot(Kernel *kernel, Load *load) {
     Stmt *s = load->stmt;
     Builder b = tx_build_before(kernel, s);
-    if (!load->element) {
+    if (!load->element || load->element->rank > 0) {
         s->value = TX_OP(&b, OP_COPY, s->value->args[COPY_DST], tx_whole(&b, load->dst.buffer));
         return;
     }

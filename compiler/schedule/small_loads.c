@@ -14,7 +14,11 @@
 #include "schedule/slice.h"
 #include "support/text.h"
 
-enum { MOST_SMALL_BYTES = 2048, MOST_ELEMENTS = 16 /* that one thread fetches for a stage */ };
+enum {
+    MOST_SMALL_BYTES = 2048,
+    MOST_ELEMENTS = 16, /* that one thread fetches for a stage */
+    MOST_FEW_BYTES = 127,
+};
 
 static bool is_small(const View *view) {
     return tx_view_bytes(view) <= MOST_SMALL_BYTES;
@@ -68,13 +72,18 @@ static bool can_read_from(const Plan *plan, const LiveRange *host, Stmt *reader)
         !host->used_by_compute || !host->first_use || host->reads_written_tensor)
         return false;
     bool is_early = tx_precedes(reader, host->filled);
-    if (is_early && (host->is_for_fragment || !only_loads(reader))) return false;
+    bool is_small_host = host->is_for_fragment && tx_is_small_load(host->filled);
+    if (is_early && (is_small_host || !only_loads(reader) ||
+                     (host->is_for_fragment && tx_depends(plan->job, reader, host->filled))))
+        return false;
     Stmt *first = is_early ? reader : host->filled, *last = is_early ? host->filled : reader;
     for (Stmt *s = first->next; s != last; s = s->next)
         if (tx_exits(plan->job, s).count > 0 || (is_early && tx_depends(plan->job, reader, s)))
             return false;
-    if (host->is_for_fragment) return tx_is_small_load(host->filled);
+    if (is_small_host) return true;
     if (has_twin(plan, host)) return false;
+    /* Without roles, a stage is held for all of its iteration anyway. */
+    if (host->is_for_fragment) return plan->mode == MODE_AHEAD;
     if (tx_precedes(reader, host->first_use)) return is_brief(plan->job, reader, host->first_use);
     return !tx_precedes(host->close, reader) || is_brief(plan->job, host->close->next, reader);
 }
@@ -163,11 +172,15 @@ static bool ends_in_assignments(Job *job, const Stmt *reader) {
     return true;
 }
 
+static bool holds_elements(const Part *part) {
+    return part->loads.at[0].element && part->loads.at[0].element->rank == 0;
+}
+
 /* The host's part for elements of this type, with room for one more; NULL if it is full. */
 static Part *grow_elements(Builder *b, LiveRange *host, const View *element) {
     Part *part = host->parts.at;
     while (part != VEC_END(&host->parts) &&
-           !(part->loads.at[0].element && part->slot->dtype == element->dtype))
+           !(holds_elements(part) && part->slot->dtype == element->dtype))
         part++;
     if (part != VEC_END(&host->parts)) return part->loads.count < MOST_ELEMENTS ? part : NULL;
     const char *name = tx_format(b->job, "%s_values", element->buffer->name);
@@ -214,6 +227,45 @@ static void join_elements(Plan *plan, Stmt *s) {
     }
 }
 
+/* Tiles of a few elements, such as the means of four rows */
+
+static bool starts_at_run_time(const View *view) {
+    for (int d = 0; d < view->buffer->shape.rank; d++)
+        if (view->start[d]->op != OP_CONST) return true;
+    return false;
+}
+
+/* Such a tile is too small for a channel of its own, and often for TMA, so cp.async brings it. */
+static bool join_few(Plan *plan, LiveRange *host, Stmt *reader) {
+    View src = *tx_src_of(reader);
+    if (!host->loop || !can_read_from(plan, host, reader) || !hoist_view(plan, host, &src, false))
+        return false;
+    Builder b = tx_build_before(plan->kernel, reader);
+    const char *name = tx_format(b.job, "%s_tile", src.buffer->name);
+    Buffer *slot = tx_new_slot(&b, name, reader->value->args[COPY_SRC]->type, 0);
+    Load load = {reader, tx_whole_view(&b, slot), src, .element = tx_src_of(reader)};
+    if (!tx_path_for(&b, tx_async_copy(&b, &load.dst, &src, NULL, NULL, "cp_async"), 1))
+        return false;
+    Part part = {slot, slot, .close = reader, .is_for_registers = true};
+    VEC_PUSH(b.job, &part.loads, load);
+    VEC_PUSH(b.job, &host->parts, part);
+    return true;
+}
+
+static bool join_declined(Plan *plan, const Declined *declined) {
+    Stmt *s = (Stmt *)declined->stmt;
+    if (plan->leaves_small_loads || declined->cause != CAUSE_NO_GAIN || !tx_is_small_load(s) ||
+        !tx_may_go_by(s, "cp_async"))
+        return false;
+    const View *src = tx_src_of(s);
+    if (tx_view_bytes(src) > MOST_FEW_BYTES || src->rank == TX_MAX_RANK ||
+        !tx_has_stable_indices(src) || !starts_at_run_time(src))
+        return false;
+    for (int i = 0; i < plan->ranges.count; i++)
+        if (join_few(plan, plan->ranges.at[i], s)) return true;
+    return false;
+}
+
 bool tx_fetches_extras(const Plan *plan) {
     for (int i = 0; i < plan->ranges.count; i++) {
         const LiveRange *range = plan->ranges.at[i];
@@ -234,6 +286,11 @@ void tx_plan_small_loads(Plan *plan) {
         ranges->count--;
         i--;
     }
+    int kept = 0;
+    for (int i = 0; i < plan->declined.count; i++)
+        if (!join_declined(plan, &plan->declined.at[i]))
+            plan->declined.at[kept++] = plan->declined.at[i];
+    plan->declined.count = kept;
     TX_EACH_STMT (s, &plan->kernel->body)
         if ((s->kind == STMT_LET || s->kind == STMT_EVAL) && tx_pipelined_loop(s) &&
             !plan->leaves_small_loads)

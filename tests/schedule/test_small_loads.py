@@ -41,6 +41,7 @@ BODIES = {
     "leaves_after": ([], [LOAD], [ADD + " * T[k, 1]", "if k == 3: break"]),
     "by_thread": ([], [LOAD, "t = T[k, thread_id() % 3]"], [ADD, "if t > 9: D[0, 0] = t"]),
     "reads_operand": ([], [LOAD], [ADD + " + f32(a[1, 2]) * T[k, 1]"]),
+    "few": (["u = load(T[k, 1:2])"], [LOAD, "v = load(T[k, 0:3])"], [ADD + " * u + sum(v)"]),
 }
 
 
@@ -77,3 +78,38 @@ def test_they_take_no_barriers_and_are_read_under_the_mmas(body):
     order = ["gemm_async", "S_tile[", 'fence("async")', "mma_wait", "_empty["]
     places = [re.search(r"(?<!\w)" * (word[0] == "S") + re.escape(word), compute) for word in order]
     assert [place.start() for place in places] == sorted(place.start() for place in places)
+
+
+ROWS = """
+    @kernel
+    def main(X: f32[M, N], Mean: f32[M], Y: f32[M, N], Sums: f32[2, 768],
+             *, R=4, WARPS=4, EARLY=False, ROLES=False):
+        launch(grid=2, warps=WARPS, specialize=ROLES)
+        total = full(f32[768], 0)
+        for i in pipelined(cta_id(), cdiv(M, R), 2, stages=3):
+            if EARLY:
+                mean = load(Mean.tile(R)[i])
+            x = load(X.tile(R, 768)[i, 0]) * 2
+            if not EARLY:
+                mean = load(Mean.tile(R)[i])
+            centred = x - mean[:, None]
+            copy(Y.tile(R, 768)[i, 0], centred)
+            total += sum(centred, axis=0)
+        copy(Sums[cta_id()], total)
+"""
+
+
+@pytest.mark.parametrize("early", [False, True])
+@pytest.mark.parametrize("rows, warps", [(1, 4), (3, 3), (4, 3), (4, 4), (6, 5)])
+def test_a_few_elements_travel_with_the_rows_of_a_loop_without_gemms(device, rows, warps, early):
+    defines = {"R": rows, "WARPS": warps, "EARLY": early}
+    x, mean = integers((29, 700), f32), integers((29,), f32)
+    check(device, ROWS, x, mean, np.zeros_like(x), np.zeros((2, 768), f32), **defines)
+    scheduled = tirxc.emit(textwrap.dedent(ROWS), "tirx", arch=device.arch, defines=defines)
+    assert scheduled.count("mbarrier(") == 1 and "copy(mean, Mean_tile[" in scheduled
+
+
+def test_a_box_takes_all_of_a_few_long_rows():
+    ptx = tirxc.emit(textwrap.dedent(ROWS), "ptx", arch="sm_90a")
+    fills = ptx.count("mbarrier.arrive.expect_tx")
+    assert ptx.count("cp.async.bulk.tensor") == fills * 768 // 256
