@@ -135,8 +135,10 @@ static void add_reduction(Meter *m, Stmt *s, const View *dst, const Expr *reduct
 
     double exchanges = __builtin_popcount((unsigned)partners.lane_mask), waits = 0;
     if (partners.others.count > 0) {
-        exchanges += (double)(1 + tx_iters_size(&partners.others));
-        waits = 2 * barrier_cycles(m);
+        int64_t others = tx_iters_size(&partners.others);
+        bool has_two_steps = tx_meets_in_two_steps((int64_t)registers_of(&layout), others);
+        exchanges += has_two_steps ? 3 : (double)(1 + others);
+        waits = (2 + has_two_steps) * barrier_cycles(m);
     }
     double each = shared_cycles(m, WORD_BYTES) + (double)m->threads / m->speeds[ENGINE_ALU].rate;
     m->cost.cycles += share * (registers_of(&layout) * exchanges * each + waits);

@@ -25,6 +25,12 @@ typedef struct Partners {
 } Partners;
 
 Partners tx_reduction_partners(const Layout *layout, int axis);
+/* Whether partners that hold so many registers each would read more of shared memory than a third
+ * barrier costs, if every one of them added up all the parts. */
+static inline bool tx_meets_in_two_steps(int64_t registers, int64_t partners) {
+    return registers * (partners - 3) >= 24;
+}
+
 /* Gives a reduction's result the reduced dimension back, with extent 1. */
 void tx_layout_insert_dim(Layout *layout, int dim);
 

@@ -2,7 +2,8 @@
  *
  *   1. Each thread combines its own registers.
  *   2. Lanes whose numbers differ in one bit exchange by shuffles.
- *   3. What remains, warps above all, meets in shared memory.
+ *   3. What remains, warps above all, meets in shared memory. Each thread reads all its partners'
+ *      values there or, where those are many, just the totals that one of them has worked out.
  *
  * For the row sums of a wgmma accumulator that is 2 shuffles a row and no third step. Every thread
  * combines the same values in the same order, so the replicas of a result agree to the bit. */
@@ -198,16 +199,18 @@ static Expr *scratch_offset(Builder *b, const Scratch *s, int index, int partner
     return tx_op_k(b, OP_ADD, s->start, elements * tx_dtype_bytes(s->dtype));
 }
 
+static void write_run(Builder *b, const Reduction *r, const Scratch *s, int first, Expr *offset) {
+    Expr *parts[TX_VECTOR_BYTES];
+    for (int k = 0; k < s->run; k++) parts[k] = tx_convert(b, s->dtype, r->values[first + k]);
+    tx_write(b, s->buffer, offset, tx_pack(b, s->run, parts));
+}
+
 static void write_partials(const Reduction *r, const Scratch *s, const Share *share) {
     Builder owner = tx_build_if(r->b, share->is_owner), *b = &owner;
     Expr *own = tx_op_k(b, OP_MUL, share->coordinate[1],
                         (int64_t)s->partner_stride * tx_dtype_bytes(s->dtype));
-    for (int i = 0; i < r->count; i += s->run) {
-        Expr *parts[TX_VECTOR_BYTES];
-        for (int k = 0; k < s->run; k++) parts[k] = tx_convert(b, s->dtype, r->values[i + k]);
-        tx_write(b, s->buffer, tx_add(b, scratch_offset(b, s, i, 0), own),
-                 tx_pack(b, s->run, parts));
-    }
+    for (int i = 0; i < r->count; i += s->run)
+        write_run(b, r, s, i, tx_add(b, scratch_offset(b, s, i, 0), own));
 }
 
 /* Combines the run of registers from `first` on. */
@@ -229,6 +232,26 @@ static void read_partials(Reduction *r, const Scratch *s, int first, int partner
         r->values[first + k] = tx_let(b, "total", combine_chains(r, terms, partners));
 }
 
+/* Each partner combines some of the runs for all of them, and leaves the totals in the first
+ * partner's place. */
+static void combine_in_turns(const Reduction *r, const Scratch *s, const Share *share,
+                             int partners) {
+    int runs = r->count / s->run;
+    Expr *partner = share->coordinate[1];
+    for (int first = 0; first < runs; first += partners) {
+        Expr *has_run = tx_op_k(r->b, OP_LT, partner, runs - first);
+        Builder b = tx_build_if(r->b, tx_and(r->b, share->is_owner, has_run));
+        Reduction part = *r;
+        part.b = &b;
+        Scratch own = *s;
+        int64_t stride_bytes = (int64_t)s->run_stride * tx_dtype_bytes(s->dtype);
+        own.start =
+            tx_let(&b, "run", tx_add(&b, s->start, tx_op_k(&b, OP_MUL, partner, stride_bytes)));
+        read_partials(&part, &own, first * s->run, partners);
+        write_run(&b, r, s, first * s->run, scratch_offset(&b, &own, first * s->run, 0));
+    }
+}
+
 static void combine_through_memory(Reduction *r) {
     Layout meeting = meeting_layout(r);
     Expr *thread = tx_op_k(r->b, OP_SUB, r->l->thread, r->source.layout.offset.on[AXIS_TX]);
@@ -237,8 +260,13 @@ static void combine_through_memory(Reduction *r) {
     tx_emit_scope_sync(r->l);
     write_partials(r, &scratch, &share);
     tx_emit_scope_sync(r->l);
-    for (int i = 0; i < r->count; i += scratch.run)
-        read_partials(r, &scratch, i, meeting.shape.extent[1]);
+    int partners = meeting.shape.extent[1];
+    if (scratch.partner_stride > 1 && tx_meets_in_two_steps(r->count, partners)) {
+        combine_in_turns(r, &scratch, &share, partners);
+        tx_emit_scope_sync(r->l);
+        partners = 1;
+    }
+    for (int i = 0; i < r->count; i += scratch.run) read_partials(r, &scratch, i, partners);
 }
 
 /* A scalar must also reach the threads that hold no part of the operand. */
