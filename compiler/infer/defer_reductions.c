@@ -47,23 +47,32 @@ static bool do_siblings_touch(const Stmt *s, const Expr *place) {
     return false;
 }
 
+/* The first statement after `s` that uses its result, if no jump comes before. */
+static Stmt *find_update(Job *job, const Stmt *s, const Expr *result) {
+    for (Stmt *later = s->next; later; later = later->next) {
+        if (touches(later, result)) return later;
+        if (tx_exits(job, later).count > 0) break;
+    }
+    return NULL;
+}
+
 /* Whether the result is declared just for the update. */
-static bool is_private(const Stmt *s, const Expr *result) {
-    for (Stmt *later = s->next->next; later; later = later->next)
+static bool is_private(const Stmt *s, const Stmt *update, const Expr *result) {
+    for (Stmt *later = update->next; later; later = later->next)
         if (touches(later, result)) return false;
     if (s->kind == STMT_LET) return s->var->kind == VAR_LET;
     return s->prev && s->prev->buffer == result->view->buffer;
 }
 
-/* The total, if the next statement is `total = total op result`. */
-static Expr *find_total(Builder *b, const Stmt *s, const Expr *result, Op combine) {
+/* The total, if the update is `total = total op result`, or takes a sum off it. */
+static Expr *find_total(Builder *b, const Stmt *update, const Expr *result, Op combine) {
     Expr *total;
-    if (!s->next || s->next->kind == STMT_LET) return NULL;
-    const Expr *update = written_value(b, s->next, &total);
-    if (!update || update->op != combine || !tx_type_equal(total->type, result->type)) return NULL;
-    int own = tx_expr_equal(update->args[1], total);
-    bool folds = tx_expr_equal(update->args[own], total) &&
-                 tx_expr_equal(update->args[1 - own], result) && !tx_expr_equal(total, result);
+    const Expr *value = update->kind == STMT_LET ? NULL : written_value(b, update, &total);
+    if (!value || !tx_type_equal(total->type, result->type)) return NULL;
+    if (value->op != combine && !(value->op == OP_SUB && combine == OP_ADD)) return NULL;
+    int own = value->op == combine && tx_expr_equal(value->args[1], total);
+    bool folds = tx_expr_equal(value->args[own], total) &&
+                 tx_expr_equal(value->args[1 - own], result) && !tx_expr_equal(total, result);
     return folds ? total : NULL;
 }
 
@@ -129,10 +138,11 @@ bool tx_plan_deferral(Builder *b, Stmt *s, Deferral *deferral) {
         return false;
     Expr *result;
     if (!written_value(b, s, &result)) return false;
-    const Expr *total = find_total(b, s, result, tx_combining_op(reduction->op));
-    deferral->update = s->next;
-    deferral->loop = total ? find_loop(s->next, total) : NULL;
-    return deferral->loop && is_private(s, result);
+    Stmt *update = deferral->update = find_update(b->job, s, result);
+    const Expr *total =
+        update ? find_total(b, update, result, tx_combining_op(reduction->op)) : NULL;
+    deferral->loop = total ? find_loop(update, total) : NULL;
+    return deferral->loop && is_private(s, update, result);
 }
 
 /* The blocks from `first` on, combined in a balanced tree; NULL if one is in other threads. */
@@ -167,7 +177,12 @@ static void defer(Kernel *kernel, Stmt *s) {
     Expr *partial =
         tx_temporary(&before, tx_format(b.job, "%s_partial", name), SPACE_FRAGMENT, term->type);
     tx_set_layout(kernel, partial->view->buffer, &plan.partials);
-    TX_EMIT(&before, OP_ASSIGN, partial, tx_reduction_identity(&b, combine, term->type.dtype));
+    /* Without a trip the total must stay as it is, and -0.0 - -0.0 is 0.0. */
+    Expr *total;
+    bool subtracts = written_value(&b, update, &total)->op == OP_SUB;
+    TX_EMIT(&before, OP_ASSIGN, partial,
+            subtracts ? tx_convert(&b, term->type.dtype, tx_i32(&b, 0))
+                      : tx_reduction_identity(&b, combine, term->type.dtype));
     if (s->kind != STMT_LET) tx_move(&after, s->prev);
     TX_EMIT(&b, OP_ASSIGN, partial, TX_OP(&b, combine, partial, term));
 

@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from tile_model import check_body, kernel_source, whole_numbers, zeros
+from tile_model import check_body, kernel_source, run_body, whole_numbers, zeros
 
 import tirxc
 
@@ -112,6 +112,29 @@ LOOPS = {
         "for i in range(n):\n    s = sum(X[i])\n    t += s\n    Y[:] += s\nY[:] += t",
         0,
     ),
+    "two named results": (
+        """
+        u: f32 = 1
+        for i in range(n):
+            a, b = sum(X[i]), max(X[i])
+            t -= a
+            u = maximum(u, b)
+        Y[:] = t + u
+        """,
+        2,
+    ),
+    "a jump before the update": (
+        """
+        for i in range(n):
+            s = sum(X[i])
+            if i == 1:
+                continue
+            t += s
+        Y[:] = t
+        """,
+        0,
+    ),
+    "the total is subtracted": ("for i in range(n):\n    t = sum(X[i]) - t\nY[:] = t", 0),
     "another operation": ("for i in range(n):\n    t += max(X[i])\nY[:] = t", 0),
 }
 
@@ -146,3 +169,19 @@ def test_a_bias_that_is_used_in_slices_stays_in_registers(device):
     args = {"A": a, "B": b, "Bias": whole_numbers(192), "D": zeros((64, 192))}
     check_body(device, body, **args)
     assert "bias_shared" not in tirxc.emit(kernel_source(body, args, 4), "tirx", arch=device.arch)
+
+
+@pytest.mark.parametrize("op, dtype", [("sum", "f32"), ("max", "f64"), ("min", "i32")])
+@pytest.mark.parametrize("warps, lanes, columns", [(4, 1, 24), (8, 1, 24), (5, 2, 14), (8, 4, 40)])
+def test_warps_share_out_a_long_reduction(device, op, dtype, warps, lanes, columns):
+    holders = 32 // lanes
+    layout = f"S[({warps * lanes}, {columns}, {holders}) : ({holders} @ tx, 1, 1 @ tx)]"
+    shape = (warps * lanes, columns * holders)
+    body = f"x = fragment({dtype}{list(shape)}, layout=TileLayout({layout}))\n"
+    body += f"copy(x, X)\ncopy(Y, x - {op}(x, axis=0))"
+    args = {"X": whole_numbers(shape, dtype, bound=1000), "Y": zeros(shape, dtype)}
+    run_body(device, body, warps, **args)
+    assert np.array_equal(args["Y"], args["X"] - getattr(args["X"], op)(axis=0))
+    assert (
+        tirxc.emit(kernel_source(body, args, warps), "ptx", arch=device.arch).count("bar.sync") == 3
+    )
