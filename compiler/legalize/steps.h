@@ -13,6 +13,7 @@ enum { TX_MAX_WHOLE_REGISTERS = 64, TX_CHUNK_COLUMNS = 64 };
 void tx_inline_index_tiles(Kernel *kernel);
 void tx_place_accumulators(Kernel *kernel);
 void tx_find_local_tiles(Kernel *kernel);
+void tx_load_operands_to_shared(Kernel *kernel);
 void tx_split_fills(Kernel *kernel);
 void tx_unroll_slices(Kernel *kernel);
 void tx_branch_at_edges(Kernel *kernel);
