@@ -70,6 +70,15 @@ static void explain_loop(const Plan *plan, const Stmt *loop) {
                reason);
 }
 
+static const char *store_text(const Stmt *store) {
+    return tx_is_op(store, OP_COPY) ? "store" : "`atomic_add`";
+}
+
+static void explain_direct_store(Job *job, const Stmt *store, const char *reason) {
+    tx_remark(job, store->loc, "this %s goes straight from registers: %s", store_text(store),
+              reason);
+}
+
 void tx_explain_plan(const Plan *plan) {
     Job *job = plan->job;
     for (int i = 0; i < plan->ranges.count; i++) explain_range(plan, plan->ranges.at[i]);
@@ -86,16 +95,16 @@ void tx_explain_plan(const Plan *plan) {
     if (plan->unpaired.reason)
         tx_remark(job, plan->unpaired.stmt->loc, "the MMAs are not paired: %s",
                   plan->unpaired.reason);
+    for (const Declined *d = plan->direct_stores.at; d != VEC_END(&plan->direct_stores); d++)
+        explain_direct_store(job, d->stmt, d->reason);
     for (const Store *store = plan->stores.at; store != VEC_END(&plan->stores); store++) {
         const StoreRing *store_ring = store->store_ring;
-        const char *what = tx_is_op(store->stmt, OP_COPY) ? "store" : "`atomic_add`";
         if (store_ring->slots == 0)
-            tx_remark(job, store->stmt->loc,
-                      "this %s goes straight from registers: there is no room to stage it", what);
+            explain_direct_store(job, store->stmt, "there is no room to stage it");
         else
             tx_remark(job, store->stmt->loc,
-                      "this %s goes by TMA, %d columns at a time, through %d slot%s%s", what,
-                      store_ring->slot->shape.extent[1], store_ring->slots,
+                      "this %s goes by TMA, %d columns at a time, through %d slot%s%s",
+                      store_text(store->stmt), store_ring->slot->shape.extent[1], store_ring->slots,
                       store_ring->slots == 1 ? "" : "s",
                       store_ring->by_warp ? "; each warp sends its own part" : "");
     }

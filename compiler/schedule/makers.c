@@ -7,6 +7,7 @@
 
 #include "analysis/dependence.h"
 #include "ir/tiles.h"
+#include "schedule/plan.h"
 
 Chunk tx_nth_chunk(Shape whole, Shape shape, int number) {
     int across = whole.extent[1] / shape.extent[1];
@@ -44,8 +45,7 @@ static Expr *chunk_of_arange(Builder *b, const Expr *e, Shape whole, Chunk chunk
 
 /* Finding them */
 
-/* Whether every chunk of the view is in registers that are known, and of the same threads. */
-static bool has_chunks(Builder *b, const View *view, Shape whole, Shape shape) {
+bool tx_has_chunks(Builder *b, const View *view, Shape whole, Shape shape) {
     if (view->buffer->space != SPACE_FRAGMENT || view->rank == 0 || view->rank > whole.rank ||
         tx_view_has_edges(view))
         return false;
@@ -80,7 +80,7 @@ static bool find_unrepeatable(void *context, Expr *e) {
     return true;
 }
 
-static bool is_maker(Builder *b, Stmt *s, StmtList users, Shape whole, Shape shape) {
+static bool is_elementwise(Builder *b, Stmt *s, Shape whole, Shape shape) {
     if (!tx_is_op(s, OP_ASSIGN) || !tx_shape_equal(s->value->args[0]->type.shape, whole))
         return false;
     bool is_unrepeatable = false;
@@ -88,24 +88,32 @@ static bool is_maker(Builder *b, Stmt *s, StmtList users, Shape whole, Shape sha
     if (is_unrepeatable) return false;
     AccessList accesses = tx_accesses(b->job, s);
     for (const Access *a = accesses.at; a != VEC_END(&accesses); a++)
-        if (!has_chunks(b, a->view, whole, shape)) return false;
-    return is_only_for(b, s, users);
+        if (!tx_has_chunks(b, a->view, whole, shape)) return false;
+    return true;
 }
 
-static bool only_names(const Stmt *s) {
-    return s->kind == STMT_DECLARE || (s->kind == STMT_LET && s->value->is_stable);
+/* Whether a maker may as well come after the statement. */
+static bool is_slight(Job *job, Stmt *s) {
+    return s->kind == STMT_DECLARE || tx_is_small_work(job, s) ||
+           (s->kind == STMT_LET && !(tx_op_info(s->value->op)->effects & FX_EFFECT));
 }
 
-StmtList tx_find_makers(Kernel *kernel, Stmt *store, Shape chunk_shape) {
+StmtList tx_find_makers(Kernel *kernel, Stmt *store, StmtList loads, Shape chunk_shape) {
     Builder b = tx_build_before(kernel, store);
     Shape whole = tx_view_shape(tx_src_of(store));
-    StmtList users = {0}, makers = {0};
-    if (tx_shape_equal(whole, chunk_shape)) return makers;
+    StmtList users = {0}, passed = {0}, makers = {0};
+    if (tx_shape_equal(whole, chunk_shape) ||
+        !tx_has_chunks(&b, tx_src_of(store), whole, chunk_shape))
+        return makers;
     VEC_PUSH(b.job, &users, store);
     for (Stmt *s = store->prev; s; s = s->prev) {
-        if (only_names(s)) continue;
-        if (!is_maker(&b, s, users, whole, chunk_shape)) break;
-        VEC_PUSH(b.job, &users, s);
+        bool is_maker = (tx_is_listed(loads, s) || is_elementwise(&b, s, whole, chunk_shape)) &&
+                        is_only_for(&b, s, users);
+        for (int i = 0; i < passed.count && is_maker; i++)
+            is_maker = !tx_depends(b.job, s, passed.at[i]);
+        if (!is_maker && !is_slight(b.job, s)) break;
+        StmtList *list = is_maker ? &users : &passed;
+        VEC_PUSH(b.job, list, s);
     }
     for (int i = users.count - 1; i > 0; i--) VEC_PUSH(b.job, &makers, users.at[i]);
     return makers;
@@ -144,13 +152,16 @@ static Expr *cut(void *context, Builder *b, Expr *e) {
     return tx_view_expr(b, &part);
 }
 
-Expr *tx_make_chunk(Builder *b, const Stmt *store, StmtList makers, Chunk chunk) {
+StmtList tx_cut_makers(Builder *b, const Stmt *store, StmtList makers, Chunk chunk) {
     Cutter cutter = {makers, NEW_ARRAY(b->job, Buffer *, makers.count),
                      tx_view_shape(tx_src_of(store)), chunk};
     Builder at = *b;
-    for (int i = 0; i < makers.count; i++) {
-        at.loc = makers.at[i]->loc;
-        tx_emit(&at, tx_rewrite(&at, makers.at[i]->value, cut, &cutter));
+    StmtList emitted = {0};
+    for (int i = 0; i <= makers.count; i++) {
+        const Stmt *s = i < makers.count ? makers.at[i] : store;
+        at.loc = s->loc;
+        Expr *op = tx_rewrite(&at, s->value, cut, &cutter);
+        VEC_PUSH(b->job, &emitted, tx_statement(&at, (Stmt){STMT_EVAL, .value = op}));
     }
-    return cut(&cutter, b, store->value->args[COPY_SRC]);
+    return emitted;
 }

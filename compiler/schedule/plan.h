@@ -112,7 +112,7 @@ typedef enum Cause {
     CAUSE_NO_GAIN,
 } Cause;
 
-/* A load or a gemm that stays synchronous. */
+/* A load, a gemm or a store that stays synchronous. */
 typedef struct Declined {
     const Stmt *stmt;
     const char *reason;
@@ -136,6 +136,7 @@ typedef struct Plan {
     VEC(Channel *) channels;
     VEC(StoreRing *) store_rings;
     VEC(Store) stores;
+    VEC(Declined) direct_stores; /* that would gain by a ring, and get none */
 
     /* Nested `role` statements that stand, until slicing, around what other roles run. */
     StmtList marks[ROLE_COMPUTE];
@@ -165,6 +166,8 @@ void tx_explain_plan(const Plan *plan);
 /* Rewriting, in this order. */
 
 void tx_make_mmas_async(Plan *plan);
+/* Cuts what only stores need into chunks, and adds live ranges for the large loads among it. */
+void tx_prepare_epilogues(Plan *plan);
 void tx_emit_channels(Plan *plan);
 void tx_hand_over_mmas(Plan *plan);
 void tx_stage_stores(Plan *plan);

@@ -4,7 +4,6 @@
  *
  *   before:  copy(D[tile], t)
  *   after:   for each chunk c, with slot = c % slots:
- *                compute t[:, chunk]                                     see makers.c
  *                copy_wait(slots - 1);  sync()      if c >= slots
  *                copy(out[slot], t[:, chunk]);  fence("async");  sync()
  *                copy_async(D[tile][:, chunk], out[slot]);  copy_commit()
@@ -98,20 +97,28 @@ static StoreRing *try_ring(Builder *b, const Stmt *store, Shape chunk, int width
     return store_ring;
 }
 
-/* A ring through which the statement could go, or NULL if it is no store that gains by one. */
-static StoreRing *design_ring(Kernel *kernel, Stmt *s) {
+/* Whether it is a store whose threads would each write a few bytes of many rows. */
+static bool gains_by_ring(Kernel *kernel, Stmt *s, Layout *layout) {
     if (!(adds(s) || (tx_is_op(s, OP_COPY) && !s->value->args[COPY_DISPATCH])) ||
         !tx_is_view_in(s->value->args[COPY_SRC], SPACE_FRAGMENT) || tx_dst_of(s)->rank != 2 ||
-        tx_scope_of(kernel, s).owner)
-        return NULL;
+        tx_dst_of(s)->buffer->space != SPACE_GLOBAL || tx_scope_of(kernel, s).owner)
+        return false;
+    Builder b = tx_build_before(kernel, s);
+    const View *src = tx_src_of(s);
+    return tx_shape_equal(tx_view_shape(src), tx_view_shape(tx_dst_of(s))) &&
+           tx_view_fixed_layout(&b, src, layout) &&
+           !is_coalesced(layout, tx_dtype_bytes(src->dtype));
+}
+
+/* A ring through which the statement could go, or NULL if none serves it or it gains by none. */
+static StoreRing *design_ring(Kernel *kernel, Stmt *s) {
+    Layout layout;
+    if (!gains_by_ring(kernel, s, &layout)) return NULL;
     Builder b = tx_build_before(kernel, s);
     Shape chunk = tx_view_shape(tx_src_of(s));
-    if (!tx_shape_equal(chunk, tx_view_shape(tx_dst_of(s)))) return NULL;
     int bytes = tx_dtype_bytes(tx_src_of(s)->dtype);
     int width = tx_widest_swizzle((int64_t)chunk.extent[1] * bytes);
-    Layout layout;
-    if (!width || !tx_view_fixed_layout(&b, tx_src_of(s), &layout) || is_coalesced(&layout, bytes))
-        return NULL;
+    if (!width) return NULL;
     chunk.extent[1] = width / bytes;
     if (tx_layout_by_warp(&layout, kernel->warps)) {
         Shape shared_out = chunk;
@@ -157,7 +164,8 @@ static int chunks_before(const Plan *plan, Stmt *s, const StoreRing *store_ring)
 /* How a tensor is written, if all its accesses are stores, or all additions, through one ring. */
 typedef struct Route {
     StoreRing *store_ring;
-    bool adds, is_refused;
+    bool adds;
+    const Access *obstacle; /* the first that keeps it from a ring */
 } Route;
 
 static Route *choose_routes(Kernel *kernel) {
@@ -165,25 +173,48 @@ static Route *choose_routes(Kernel *kernel) {
     AccessList accesses = tx_block_accesses(kernel->job, &kernel->body);
     for (const Access *access = accesses.at; access != VEC_END(&accesses); access++) {
         Route *route = &routes[access->view->buffer->id];
-        if (access->view->buffer->space != SPACE_GLOBAL || route->is_refused) continue;
+        if (access->view->buffer->space != SPACE_GLOBAL || route->obstacle) continue;
         StoreRing *store_ring = access->writes ? design_ring(kernel, access->stmt) : NULL;
-        if (!route->store_ring) *route = (Route){store_ring, adds(access->stmt), false};
+        if (!route->store_ring) *route = (Route){store_ring, adds(access->stmt), NULL};
         if (!store_ring || !are_alike(route->store_ring, store_ring) ||
             route->adds != adds(access->stmt))
-            *route = (Route){.is_refused = true};
+            *route = (Route){.obstacle = access};
     }
     return routes;
 }
 
+/* Why no store of the kernel may go through a ring, or NULL. */
+static const char *kernel_obstacle(const Plan *plan) {
+    /* copy_wait cannot tell cp.async's groups from these. */
+    if (tx_is_filled_by(plan, FILL_CP_ASYNC)) return "the same threads load by cp.async";
+    const Stmt *signal = tx_find_signal(plan->job, &plan->kernel->body);
+    return signal ? tx_format(plan->job, "line %d may tell another CTA that it is done",
+                              tx_line_of(signal))
+                  : NULL;
+}
+
+static const char *obstacle_text(Job *job, const Access *obstacle, const Stmt *store) {
+    if (obstacle->stmt == store)
+        return "TMA cannot take its tile, or not in the chunks of the other stores";
+    return tx_format(job,
+                     obstacle->writes ? "line %d writes `%s` in another way" : "line %d reads `%s`",
+                     tx_line_of(obstacle->stmt), obstacle->view->buffer->name);
+}
+
 void tx_plan_stores(Plan *plan) {
     Kernel *kernel = plan->kernel;
-    /* copy_wait cannot tell cp.async's groups from these. */
-    if (tx_is_filled_by(plan, FILL_CP_ASYNC) || tx_find_signal(plan->job, &kernel->body)) return;
-    Route *routes = choose_routes(kernel);
+    const char *obstacle = kernel_obstacle(plan);
+    Route *routes = obstacle ? NULL : choose_routes(kernel);
     TX_EACH_STMT (s, &kernel->body) {
-        if (!(tx_is_op(s, OP_COPY) || adds(s)) || !routes[tx_dst_of(s)->buffer->id].store_ring)
+        Layout layout;
+        if (!gains_by_ring(kernel, s, &layout)) continue;
+        const Route *route = routes ? &routes[tx_dst_of(s)->buffer->id] : NULL;
+        if (!route || route->obstacle) {
+            const char *reason = route ? obstacle_text(plan->job, route->obstacle, s) : obstacle;
+            VEC_PUSH(plan->job, &plan->direct_stores, (Declined){s, reason, CAUSE_RULE});
             continue;
-        StoreRing *store_ring = join_plan(plan, routes[tx_dst_of(s)->buffer->id].store_ring);
+        }
+        StoreRing *store_ring = join_plan(plan, route->store_ring);
         Store store = {s, store_ring, chunks_before(plan, s, store_ring)};
         int chunks = store.first_chunk + count_chunks(s, store_ring->slot);
         if (chunks > store_ring->wanted_slots) store_ring->wanted_slots = chunks;
@@ -239,17 +270,14 @@ static void await_slot(const Plan *plan, Builder *at, const Store *store, int nu
     tx_emit_bare(&b, OP_SYNC);
 }
 
-static void emit_chunk(const Plan *plan, Builder *b, const Store *store, StmtList makers,
-                       int chunk) {
+static void emit_chunk(const Plan *plan, Builder *b, const Store *store, int chunk) {
     const StoreRing *store_ring = store->store_ring;
     int number = store->first_chunk + chunk;
-    Shape tile = tx_view_shape(tx_src_of(store->stmt));
-    Expr *src =
-        tx_make_chunk(b, store->stmt, makers, tx_nth_chunk(tile, store_ring->slot->shape, chunk));
     await_slot(plan, b, store, number);
     View whole = tx_whole_view(b, store_ring->slot);
     View slot = tx_view_in_stack(&whole, store_ring->buffer, tx_i32(b, number % store_ring->slots));
-    TX_EMIT(b, OP_COPY, tx_view_expr(b, &slot), src);
+    View src = chunk_of(b, tx_src_of(store->stmt), store_ring->slot, chunk);
+    TX_EMIT(b, OP_COPY, tx_view_expr(b, &slot), tx_view_expr(b, &src));
     tx_emit_fence(b, "async");
     Builder senders = build_as_senders(b, store_ring);
     Var *warp = store_ring->by_warp ? senders.block->owner->var : NULL;
@@ -268,12 +296,9 @@ void tx_stage_stores(Plan *plan) {
     }
     Builder end = {0};
     for (const Store *store = plan->stores.at; store != VEC_END(&plan->stores); store++) {
-        if (!store->store_ring->buffer) continue;
         Builder b = tx_build_before(kernel, store->stmt);
-        StmtList makers = tx_find_makers(kernel, store->stmt, store->store_ring->slot->shape);
         for (int c = 0; c < count_chunks(store->stmt, store->store_ring->slot); c++)
-            emit_chunk(plan, &b, store, makers, c);
-        for (int i = 0; i < makers.count; i++) tx_remove(makers.at[i]);
+            emit_chunk(plan, &b, store, c);
         tx_remove(store->stmt);
         end = tx_build_at_end(kernel, &kernel->body, b.loc);
     }

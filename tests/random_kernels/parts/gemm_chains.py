@@ -175,8 +175,15 @@ class GemmChains:
         return name
 
     def load(self, rows, columns, is_resident):
-        k, name = self.k, self.buffer("x", rows, columns)
-        column = k.pick(0, 0, 0, 1, "cta_id()")
+        k, column = self.k, self.k.pick(0, 0, 0, 1, "cta_id()")
+        if not is_resident and self.registers < self.room and k.chance(0.1):
+            name = k.bind(
+                "x", f"load({self.matrix(rows, columns)}[{self.block_index()}, {column}])"
+            )
+            self.shared_bytes += 2 * rows * columns
+            self.tiles.append(Tile(name, rows, columns))
+            return self.tiles[-1]
+        name = self.buffer("x", rows, columns)
         if is_resident:
             row = k.pick(f"({self.turn}) % {BLOCKS}", f"({self.turn}) % {BLOCKS}", 0)
             self.prologue.append(f"copy({name}, {self.matrix(rows, columns)}[{row}, {column}])")
@@ -277,8 +284,12 @@ class GemmChains:
         self.prologue.append(f"{tile.text} = accumulator(f32[{rows}, {columns}])")
         if k.chance(0.1):
             self.prologue.append(f"{tile.text} += 1")
-        dtype = k.pick("f32", "f32", self.dtype)
-        self.epilogue.append(f"copy({self.output(dtype, tile.shape)}, {dtype}({tile.text}))")
+        dtype, value = k.pick("f32", "f32", self.dtype), tile.text
+        while k.chance(0.3):
+            value += (
+                f" + f32({self.matrix(rows, columns)}[({self.turn}) % {BLOCKS}, {k.pick(0, 1)}])"
+            )
+        self.epilogue.append(f"copy({self.output(dtype, tile.shape)}, {dtype}({value}))")
         return tile
 
     def gemm(self, gemms_left):
