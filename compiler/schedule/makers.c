@@ -146,9 +146,6 @@ static Expr *cut(void *context, Builder *b, Expr *e) {
         }
         return tx_whole(b, cutter->made[i]);
     }
-    /* From its slices alone, the printed kernel would not infer a broadcast tile's layout. */
-    if (!tx_shape_equal(e->type.shape, cutter->whole) && !tx_view_equal(&part, e->view))
-        part.buffer->layout_is_written = true;
     return tx_view_expr(b, &part);
 }
 

@@ -277,6 +277,8 @@ static void emit_chunk(const Plan *plan, Builder *b, const Store *store, int chu
     View whole = tx_whole_view(b, store_ring->slot);
     View slot = tx_view_in_stack(&whole, store_ring->buffer, tx_i32(b, number % store_ring->slots));
     View src = chunk_of(b, tx_src_of(store->stmt), store_ring->slot, chunk);
+    /* A warp sends the rows that it holds, so the printed kernel must not infer other ones. */
+    if (store_ring->by_warp) src.buffer->layout_is_written = true;
     TX_EMIT(b, OP_COPY, tx_view_expr(b, &slot), tx_view_expr(b, &src));
     tx_emit_fence(b, "async");
     Builder senders = build_as_senders(b, store_ring);

@@ -70,3 +70,15 @@ def test_tma_sends_a_chunk_while_the_next_is_computed():
 def test_warps_meet_only_if_they_may_overtake_each_other(epilogue, meetings):
     ptx = tirxc.emit(source_of(epilogue), "ptx", arch="sm_90a")
     assert len(re.findall(r"bar\.sync\s+[1-9]", ptx)) == meetings
+
+
+@pytest.mark.arch("sm_90a")
+def test_printed_form_keeps_the_rows_of_each_warp(device):
+    """No gemm is left from which to infer the layout."""
+    source = source_of("one_place").replace("pipelined(cdiv(K, 32))", "pipelined(0)")
+    source = source.replace("        y = acc * 2", "        y = acc + f32(arange(BM))[:, None]")
+    printed = tirxc.emit(source, "tirx", arch=device.arch)
+    assert "each(warp)" in printed and "gemm" not in printed
+    args = arguments()
+    for _ in device.runs(device.compile(printed).main, *args, seeds=range(3)):
+        np.testing.assert_array_equal(args[3][:64], np.arange(64)[:, None] + np.zeros(128))
