@@ -11,6 +11,7 @@
 
 /* A smaller tile is not worth a hand-over on its way to a fragment. */
 enum { MIN_STAGED_BYTES = 128 };
+enum { MOST_COLUMN_ELEMENTS = 256 }; /* each takes 16 bytes of every stage */
 
 bool tx_is_load_into(const Stmt *s, Space space) {
     return tx_is_op(s, OP_COPY) && tx_src_of(s)->buffer->space == SPACE_GLOBAL &&
@@ -55,16 +56,36 @@ static LiveRange *gather(Builder *b, Stmt *first) {
     return range;
 }
 
-static LiveRange *through_shared(Builder *b, Stmt *load) {
+/* TMA cannot gather a column, such as `Scales[:, k]`, but can bring the 16 bytes around each of its
+ * elements. Leaves the load as it is unless that serves. */
+static void widen_column(Builder *b, Load *load) {
+    View src = load->src;
+    if (tx_view_dim_along(&src, src.buffer->shape.rank - 1) >= 0 || src.rank + 2 > TX_MAX_RANK ||
+        src.dtype != src.buffer->dtype || tx_view_bytes(&src) < MIN_STAGED_BYTES ||
+        tx_shape_size(tx_view_shape(&src)) > MOST_COLUMN_ELEMENTS ||
+        !tx_is_small_load(load->stmt) || !tx_may_go_by(load->stmt, "tma"))
+        return;
+    Expr *in_run = tx_widen_to_run(b, &src, TX_VECTOR_BYTES);
+    Buffer *slot = tx_new_slot(b, load->dst.buffer->name, tx_view_expr(b, &src)->type, 0);
+    View dst = tx_whole_view(b, slot), *place = NEW(b->job, View);
+    if (!tx_tma_can_load(b, &dst, &src, NULL)) return;
+    *place = dst;
+    tx_view_index(b, place, dst.rank - 1, in_run);
+    *load = (Load){load->stmt, dst, src, .place = place};
+}
+
+static LiveRange *through_shared(const Plan *plan, Builder *b, Stmt *load) {
     LiveRange *range = NEW(b->job, LiveRange);
     *range = (LiveRange){.open = load, .filled = load, .first_use = load, .close = load};
     range->loop = tx_pipelined_loop(load);
     range->is_for_fragment = true;
     const char *name = tx_format(b->job, "%s_tile", tx_src_of(load)->buffer->name);
     Buffer *slot = tx_new_slot(b, name, load->value->args[COPY_SRC]->type, 128);
-    Part part = {.buffer = slot, .slot = slot, .close = load, .is_for_registers = true};
-    VEC_PUSH(b->job, &part.loads,
-             (Load){.stmt = load, .dst = tx_whole_view(b, slot), .src = *tx_src_of(load)});
+    Load fill = {.stmt = load, .dst = tx_whole_view(b, slot), .src = *tx_src_of(load)};
+    /* Without roles, the other way is cp.async, which takes room as well. */
+    if (!plan->leaves_small_loads || plan->mode == MODE_AHEAD) widen_column(b, &fill);
+    Part part = {fill.dst.buffer, fill.dst.buffer, .close = load, .is_for_registers = true};
+    VEC_PUSH(b->job, &part.loads, fill);
     VEC_PUSH(b->job, &range->parts, part);
     return range;
 }
@@ -177,6 +198,12 @@ static const char *tma_refusal(const Plan *plan, const Part *part) {
         if (!tx_may_go_by(load->stmt, "tma"))
             return load->stmt->value->args[COPY_DISPATCH] ? "`dispatch` names another path"
                                                           : "it fills only with zeros";
+        const Buffer *tensor = load->src.buffer;
+        if (tx_view_dim_along(&load->src, tensor->shape.rank - 1) < 0)
+            return tx_format(plan->job,
+                             "its elements are no neighbours in `%s`: put a dimension of the tile "
+                             "last in that tensor",
+                             tensor->name);
         const char *refusal = tx_tma_refusal(&b, &load->dst, &load->src, NULL);
         if (refusal) return refusal;
     }
@@ -264,9 +291,10 @@ static void add_range(Plan *plan, LiveRange *range) {
  * while that loop ends. */
 static bool is_for_epilogue(const Plan *plan, const Stmt *s) {
     if (plan->mode != MODE_ROLES || plan->leaves_small_loads || !tx_is_small_load(s)) return false;
+    const Stmt *outer = tx_enclosing_loop(s);
     for (int i = 0; i < plan->ranges.count; i++) {
         const Stmt *loop = plan->ranges.at[i]->loop;
-        if (loop && tx_enclosing_loop(loop) == tx_enclosing_loop(s)) return true;
+        if (loop && (!outer || tx_contains(outer, loop))) return true;
     }
     return false;
 }
@@ -281,7 +309,7 @@ void tx_plan_loads(Plan *plan) {
             !tx_is_listed(gathered, s))
             range = gather(&b, s);
         else if (tx_is_load_into(s, SPACE_FRAGMENT) && (is_pipelined || is_for_epilogue(plan, s)))
-            range = through_shared(&b, s);
+            range = through_shared(plan, &b, s);
         if (!range) continue;
         const Part *part = &range->parts.at[0];
         for (int i = 0; i < part->loads.count; i++)

@@ -46,6 +46,7 @@ typedef struct Load {
     View dst, src; /* what this CTA copies; `dst` is in the part's buffer */
     bool is_multicast;
     const View *element; /* as `stmt` reads it, if this is one element, which cp.async brings */
+    const View *place;   /* where `stmt` is to read it, if that is not the whole slot */
 } Load;
 
 /* One buffer of a live range. */
@@ -123,7 +124,7 @@ typedef struct Plan {
     Kernel *kernel;
     Job *job;
     Mode mode;
-    bool leaves_small_loads;  /* elements and an epilogue's operands stay in place */
+    bool leaves_small_loads;  /* elements, columns and an epilogue's operands stay in place */
     bool keeps_buffers_apart; /* it may not count on buffers that overlap in shared memory */
     bool overlaps_buffers;    /* it does count on them */
     LiveRangeList ranges;     /* loads in source order, then accumulators */
@@ -193,6 +194,14 @@ bool tx_is_small_load(const Stmt *s);
 bool tx_fetches_extras(const Plan *plan);
 /* A copy or an assignment that touches only small tiles, of fragments and of such tensors. */
 bool tx_is_small_work(Job *job, Stmt *s);
+
+/* An engine moves no less than `bytes` of a row. This widens a view whose last index picks one
+ * element to the aligned run around that, as a last dimension, and returns its place in the run. */
+Expr *tx_widen_to_run(Builder *b, View *view, int bytes);
+
+/* early_reads.c */
+
+void tx_hoist_small_reads(Plan *plan);
 
 /* readers.c */
 

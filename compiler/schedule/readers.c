@@ -25,13 +25,11 @@ static Expr *replace_view(void *context, Builder *b, Expr *e) {
 static void read_slot(Kernel *kernel, Load *load) {
     Stmt *s = load->stmt;
     Builder b = tx_build_before(kernel, s);
-    if (!load->element || load->element->rank > 0) {
-        s->value = TX_OP(&b, OP_COPY, s->value->args[COPY_DST], tx_whole(&b, load->dst.buffer));
+    Expr *value = load->place ? tx_view_expr(&b, load->place) : tx_whole(&b, load->dst.buffer);
+    if (tx_is_tile(value)) {
+        s->value = TX_OP(&b, OP_COPY, s->value->args[COPY_DST], value);
         return;
     }
-    View place = tx_whole_view(&b, load->dst.buffer);
-    tx_view_index(&b, &place, 0, load->dst.start[0]);
-    Expr *value = tx_view_expr(&b, &place);
     if (s->value->op != OP_VIEW) {
         value = tx_let(&b, tx_format(b.job, "%s_value", load->element->buffer->name), value);
         load->stmt = s->prev;

@@ -12,12 +12,14 @@
 #include "analysis/dependence.h"
 #include "schedule/plan.h"
 #include "schedule/slice.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 enum {
     MOST_SMALL_BYTES = 2048,
     MOST_ELEMENTS = 16, /* that one thread fetches for a stage */
     MOST_FEW_BYTES = 127,
+    WORD_BYTES = 4, /* the least that cp.async moves */
 };
 
 static bool is_small(const View *view) {
@@ -38,6 +40,15 @@ bool tx_is_small_work(Job *job, Stmt *s) {
         if (!(buffer->space == SPACE_FRAGMENT || is_constant) || !is_small(a->view)) return false;
     }
     return true;
+}
+
+Expr *tx_widen_to_run(Builder *b, View *view, int bytes) {
+    int last = view->buffer->shape.rank - 1, run = bytes / tx_dtype_bytes(view->dtype);
+    Expr *index = view->start[last];
+    view->start[last] = tx_op_k(b, OP_MUL, tx_op_k(b, OP_FLOOR_DIV, index, run), run);
+    view->along[view->rank] = last;
+    view->extent[view->rank++] = tx_i32(b, run);
+    return tx_convert(b, DT_I32, tx_op_k(b, OP_MOD, index, run));
 }
 
 /* Whether so little runs from `first` up to `end` that a stage may as well be held meanwhile. */
@@ -177,15 +188,15 @@ static bool holds_elements(const Part *part) {
 }
 
 /* The host's part for elements of this type, with room for one more; NULL if it is full. */
-static Part *grow_elements(Builder *b, LiveRange *host, const View *element) {
+static Part *grow_elements(Builder *b, LiveRange *host, const View *element, int run) {
     Part *part = host->parts.at;
     while (part != VEC_END(&host->parts) &&
            !(holds_elements(part) && part->slot->dtype == element->dtype))
         part++;
     if (part != VEC_END(&host->parts)) return part->loads.count < MOST_ELEMENTS ? part : NULL;
     const char *name = tx_format(b->job, "%s_values", element->buffer->name);
-    Buffer *slot = tx_new_slot(b, name, tx_tile_type(element->dtype, (Shape){1, {MOST_ELEMENTS}}),
-                               TX_VECTOR_BYTES);
+    Type type = tx_tile_type(element->dtype, (Shape){1, {MOST_ELEMENTS * run}});
+    Buffer *slot = tx_new_slot(b, name, type, TX_VECTOR_BYTES);
     VEC_PUSH(b->job, &host->parts, (Part){slot, slot, .is_for_registers = true});
     return &host->parts.at[host->parts.count - 1];
 }
@@ -195,23 +206,27 @@ static bool join_element(Plan *plan, LiveRange *host, Stmt *reader, const View *
     if (!host->loop || !can_read_from(plan, host, reader) || !hoist_view(plan, host, &src, false))
         return false;
     Builder b = tx_build_before(plan->kernel, reader);
-    Part *part = grow_elements(&b, host, element);
+    Expr *in_run = tx_widen_to_run(&b, &src, (int)tx_max64(tx_view_bytes(element), WORD_BYTES));
+    int run = tx_view_shape(&src).extent[0];
+    Part *part = grow_elements(&b, host, element, run);
     if (!part) return false;
-    src.rank = 1;
-    src.along[0] = src.buffer->shape.rank - 1;
-    src.extent[0] = tx_i32(&b, 1);
-    View dst = tx_whole_view(&b, part->slot);
-    tx_view_slice(&b, &dst, 0, tx_i32(&b, part->loads.count), tx_i32(&b, 1));
-    VEC_PUSH(plan->job, &part->loads, (Load){reader, dst, src, .element = element});
+    View dst = tx_whole_view(&b, part->slot), *place = NEW(b.job, View);
+    tx_view_slice(&b, &dst, 0, tx_i32(&b, (int64_t)part->loads.count * run), tx_i32(&b, run));
+    *place = tx_whole_view(&b, part->slot);
+    tx_view_index(&b, place, 0, tx_add(&b, dst.start[0], in_run));
+    VEC_PUSH(plan->job, &part->loads, (Load){reader, dst, src, .element = element, .place = place});
     part->close = reader;
     return true;
 }
 
-/* cp.async moves at least 4 bytes. */
+/* A narrow element comes with the rest of its word, which must be aligned. */
 static bool is_fetchable(const View *view) {
-    return view->rank == 0 && view->buffer->space == SPACE_GLOBAL &&
-           view->dtype == view->buffer->dtype && tx_dtype_bytes(view->dtype) >= 4 &&
-           !tx_may_change(view->buffer) && tx_has_stable_indices(view);
+    const Buffer *buffer = view->buffer;
+    if (view->rank > 0 || buffer->space != SPACE_GLOBAL || buffer->shape.rank == 0) return false;
+    bool is_in_word = tx_dtype_bytes(view->dtype) >= WORD_BYTES ||
+                      (buffer->is_aligned && !view->low[buffer->shape.rank - 1]);
+    return is_in_word && view->dtype == buffer->dtype && !tx_may_change(buffer) &&
+           tx_has_stable_indices(view);
 }
 
 static void join_elements(Plan *plan, Stmt *s) {
@@ -270,7 +285,9 @@ bool tx_fetches_extras(const Plan *plan) {
     for (int i = 0; i < plan->ranges.count; i++) {
         const LiveRange *range = plan->ranges.at[i];
         for (const Part *part = range->parts.at; part != VEC_END(&range->parts); part++)
-            if (part->is_for_registers && (!range->loop || part->loads.at[0].element)) return true;
+            if (part->is_for_registers &&
+                (!range->loop || part->loads.at[0].element || part->loads.at[0].place))
+                return true;
     }
     return false;
 }

@@ -80,6 +80,61 @@ def test_they_take_no_barriers_and_are_read_under_the_mmas(body):
     assert [place.start() for place in places] == sorted(place.start() for place in places)
 
 
+COLUMNS = """
+    @kernel
+    def main(A: f16[M, K], S: DT[M, G], T: DT[3, G], Gate: f32[M], D: f32[M, 64], first: i32,
+             *, DT=f32, ROLES=True):
+        launch(grid=2, warps=4, specialize=ROLES)
+        a = shared(f16[64, 32])
+        i = cta_id()
+        total = full(f32[64, 64], 0)
+        for k in pipelined(cdiv(K, 32), stages=3):
+            copy(a, A.tile(64, 32)[i, k])
+            part = accumulator(f32[64, 64])
+            gemm(part, a, a.T)
+            rows = f32(load(S[:, k + first].tile(64)[i]))
+            total += part * (rows * f32(T[i, k]) + f32(T[2, G - 1 - k]))[:, None]
+        EPILOGUE
+"""
+
+GATED = """at = i + 1
+        gates = load(Gate[first:].tile(64)[i])
+        copy(D.tile(64, 64)[i, 0], total * gates[:, None] * Gate[at])"""
+
+
+def column_arguments(dtype, first):
+    scales = integers((100, 16), dtype), integers((3, 16), dtype)
+    return integers((100, 288)), *scales, integers((100,), f32), np.zeros((100, 64), f32), first
+
+
+@pytest.mark.parametrize("roles", [False, True], ids=["ahead", "roles"])
+@pytest.mark.parametrize(("name", "dtype"), [("f32", f32), ("f16", np.float16), ("i8", np.int8)])
+def test_columns_and_narrow_elements(device, name, dtype, roles):
+    source = textwrap.dedent(COLUMNS.replace("EPILOGUE", GATED).replace("DT=f32", f"DT={name}"))
+    for first in (-2, 11):  # the columns pass either edge
+        check(device, source, *column_arguments(dtype, first), ROLES=roles)
+    if device.arch == "sm_90a":
+        scheduled = tirxc.emit(source, "tirx", arch=device.arch, defines={"ROLES": roles})
+        assert "= T_values[" in scheduled and ("S_tile[" in scheduled or name == "i8")
+
+
+def test_what_no_channel_brings_to_an_epilogue_is_read_before_the_loop():
+    source = textwrap.dedent(COLUMNS.replace("EPILOGUE", GATED))
+    scheduled = tirxc.emit(source, "tirx", arch="sm_90a")
+    assert scheduled.rindex("Gate[") < scheduled.index("gemm_async")
+
+
+def test_element_behind_a_jump_is_not_read_before_it(device):
+    skipping = "for n in range(3):\n            BODY".replace(
+        "BODY",
+        "for k in pipelined(2): copy(a, A.tile(64, 32)[n, k]); gemm(total, a, a.T)\n"
+        "            if n > 0: break\n"
+        "            copy(D.tile(64, 64)[i, 0], total * Gate[n * first])",
+    )
+    source = COLUMNS.replace("EPILOGUE", skipping).replace("k + first", "k")
+    check(device, source, *column_arguments(f32, 1 << 20))
+
+
 ROWS = """
     @kernel
     def main(X: f32[M, N], Mean: f32[M], Y: f32[M, N], Sums: f32[2, 768],

@@ -161,6 +161,14 @@ class GemmChains:
         k = self.k
         k.tensor("Signs", "f32", (BLOCKS * 128 - 4,), signs, "SIGNS")
         axis = k.pick(0, 0, 1, None)
+        if k.chance(0.25):  # down a column of a table, whose type may be narrow
+            dtype = k.pick("f32", self.dtype)
+            table, column = f"Table_{dtype}", f"{k.pick(self.index, k.scalar())} % 8"
+            k.tensor(table, dtype, (128, 8), signs)
+            if axis is None:
+                return k.bind("sign", f"f32({table}[cta_id(), {column}])")
+            row = k.bind("signs", f"f32(load({table}[:{tile.shape[axis]}, {column}]))")
+            return row + "[:, None]" * (axis == 0)
         if axis is None:
             return k.bind("sign", f"Signs[{k.scalar()} % 64]")
         row = k.bind("signs", f"load(Signs.tile({tile.shape[axis]})[{self.block_index()}])")
