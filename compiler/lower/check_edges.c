@@ -8,8 +8,12 @@
 #include "ir/walk.h"
 #include "paths/common/edges.h"
 #include "paths/path.h"
+#include "schedule/schedule.h"
 #include "support/numbers.h"
 #include "support/text.h"
+
+/* With fewer, the driver's __assertfail ends as an illegal instruction, and prints nothing. */
+enum { REGISTERS_TO_REPORT = 32 };
 
 typedef struct Checker {
     Builder b;
@@ -90,6 +94,8 @@ static void check_tile(Checker *c, const View *view) {
     const char *message =
         tx_format(b->job, "a tile passes the edge of %s, where it cannot be clipped", name);
     TX_EMIT(b, OP_ASSERT, inside, tx_string(b, message));
+    Stmt *role = tx_enclosing(c->stmt, STMT_ROLE);
+    if (role) tx_raise_registers(b->kernel, role, REGISTERS_TO_REPORT);
     (c->has_wgmma_batches ? tx_warning : tx_remark)(
         b->job, b->loc,
         "this tile may pass the edge of `%s`, so the kernel checks it%s; a remainder or an `if` "

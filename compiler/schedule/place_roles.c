@@ -129,6 +129,41 @@ static void budget_registers(Placer *p) {
     }
 }
 
+static int total_registers(const Kernel *kernel, const Stmt *first) {
+    int by_group[MAX_GROUPS] = {0}, total = 0;
+    for (const Stmt *s = first; s && s->kind == STMT_ROLE; s = s->next)
+        for (int warp = 0; warp < s->role.warps; warp++)
+            by_group[(s->role.first_warp + warp) / TX_WARPGROUP_WARPS] = s->role.registers;
+    for (int g = 0; g < kernel->warps / TX_WARPGROUP_WARPS; g++) total += by_group[g];
+    return total;
+}
+
+/* Sets those of every role in the warpgroup that `role` starts in. */
+static void set_registers(Kernel *kernel, Stmt *first, Role role, int registers) {
+    int group = role.first_warp / TX_WARPGROUP_WARPS;
+    for (Stmt *s = first; s && s->kind == STMT_ROLE; s = s->next)
+        if (s->role.first_warp / TX_WARPGROUP_WARPS == group) s->role.registers = registers;
+    for (Role *r = kernel->roles.at; r != VEC_END(&kernel->roles); r++)
+        if (r->first_warp / TX_WARPGROUP_WARPS == group) r->registers = registers;
+}
+
+void tx_raise_registers(Kernel *kernel, Stmt *role, int least) {
+    if (!kernel->entry_registers || role->role.registers >= least) return;
+    Stmt *first = role;
+    while (first->prev && first->prev->kind == STMT_ROLE) first = first->prev;
+    set_registers(kernel, first, role->role, least);
+    int groups = kernel->warps / TX_WARPGROUP_WARPS;
+    while (total_registers(kernel, first) > kernel->entry_registers * groups) {
+        const Stmt *largest = first;
+        for (const Stmt *s = first; s && s->kind == STMT_ROLE; s = s->next)
+            if (s->role.registers > largest->role.registers) largest = s;
+        if (largest->role.registers > least)
+            set_registers(kernel, first, largest->role, largest->role.registers - TX_REGISTER_STEP);
+        else
+            kernel->entry_registers = least;
+    }
+}
+
 static void size_cta(Placer *p) {
     Kernel *kernel = p->kernel;
     const Stmt *after = p->roles.at[p->roles.count - 1]->next;

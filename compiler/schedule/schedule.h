@@ -4,9 +4,13 @@
 
 #include "ir/ir.h"
 
+void tx_place_roles(Kernel *kernel);
+/* Gives a placed role at least so many registers, at the cost of the largest if need be. */
+void tx_raise_registers(Kernel *kernel, Stmt *role, int least);
+/* Needs staging. May halve the kernel's warps, and set its teams: see teams.h. */
+void tx_choose_teams(Kernel *kernel);
 /* Carries out `pipelined` and `specialize`, and clears both. Needs staging and layouts; leaves an
  * ordinary explicit kernel whose roles are not yet placed. */
-void tx_place_roles(Kernel *kernel);
 void tx_schedule(Kernel *kernel);
 /* Clears them and changes nothing else. */
 void tx_forget_scheduling(Kernel *kernel);

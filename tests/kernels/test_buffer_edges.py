@@ -277,6 +277,13 @@ def test_a_checked_tile_that_is_inside_runs(device, source):
     np.testing.assert_array_equal(y, x)
 
 
+def test_a_role_with_a_check_has_the_registers_to_report_it():
+    import tirxc
+
+    ptx = tirxc.emit(LOAD_ROLE.replace("regs=232", "regs=240"), "ptx", arch="sm_90a")
+    assert sorted(map(int, re.findall(r"setmaxnreg\S+\s+(\d+)", ptx))) == [32, 232]
+
+
 @pytest.mark.parametrize("form", FORMS[:2])
 @pytest.mark.parametrize("at", [-1, 2, 2**31 - 1])
 def test_tma_past_an_edge_traps(simulator, at, form):
