@@ -17,6 +17,7 @@ typedef struct ScopeState {
 
 /* lower.c */
 void tx_lower_block(Lowering *l, Block *block);
+Expr *tx_lower_scalars(void *lowering, Builder *b, Expr *e); /* an ExprRewriter, for any `e` */
 Expr *tx_special_register(Builder *b, const char *name, Facts facts);
 
 /* scopes.c */
@@ -29,6 +30,8 @@ void tx_lower_roles(Lowering *l, Stmt *first);
 void tx_lower_narrowing(Lowering *l, Stmt *s);
 
 /* sync.c */
+/* Returns false, and emits nothing, unless all that `s` does is to arrive once for each warp. */
+bool tx_lower_warp_arrivals(Lowering *l, const Stmt *s);
 void tx_lower_sync_op(Lowering *l, const Expr *op);
 /* One line of PTX, across which LLVM moves no access to memory. */
 void tx_emit_ordered(Builder *b, const char *instruction);

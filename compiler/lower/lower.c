@@ -67,14 +67,14 @@ static bool is_place(Op op, int operand) {
     return kind == 'r' || kind == 'w' || kind == 'u' || kind == 'b';
 }
 
-static Expr *lower_scalars(void *context, Builder *b, Expr *e) {
+Expr *tx_lower_scalars(void *context, Builder *b, Expr *e) {
     if (!e) return NULL;
-    if (e->op == OP_VIEW) e = tx_rewrite_indices(b, e, lower_scalars, context);
+    if (e->op == OP_VIEW) e = tx_rewrite_indices(b, e, tx_lower_scalars, context);
     Expr **args = NULL;
     for (int i = 0; i < e->count; i++) {
         Expr *arg = e->args[i];
-        arg = arg && is_place(e->op, i) ? tx_rewrite_indices(b, arg, lower_scalars, context)
-                                        : lower_scalars(context, b, arg);
+        arg = arg && is_place(e->op, i) ? tx_rewrite_indices(b, arg, tx_lower_scalars, context)
+                                        : tx_lower_scalars(context, b, arg);
         if (arg != e->args[i] && !args) {
             args = NEW_ARRAY(b->job, Expr *, e->count);
             for (int j = 0; j < i; j++) args[j] = e->args[j];
@@ -154,6 +154,11 @@ static Stmt *lower_statement(Lowering *l, Stmt *s) {
     Block *block = s->parent;
     Stmt *previous = s->prev;
     l->b = tx_build_before(l->kernel, s);
+    if (tx_lower_warp_arrivals(l, s)) {
+        Stmt *next = s->next;
+        tx_remove(s);
+        return next;
+    }
     if (s->kind == STMT_ROLE || s->kind == STMT_EACH || s->kind == STMT_ONE) {
         (s->kind == STMT_ROLE ? tx_lower_roles : tx_lower_narrowing)(l, s);
         while (s->kind == STMT_ROLE && s->next && s->next->kind == STMT_ROLE) tx_remove(s->next);
@@ -162,9 +167,9 @@ static Stmt *lower_statement(Lowering *l, Stmt *s) {
         return next;
     }
     if (s->kind == STMT_DECLARE) check_private_size(l, s->buffer);
-    s->start = lower_scalars(l, &l->b, s->start);
-    s->value = lower_scalars(l, &l->b, s->value);
-    s->step = lower_scalars(l, &l->b, s->step);
+    s->start = tx_lower_scalars(l, &l->b, s->start);
+    s->value = tx_lower_scalars(l, &l->b, s->value);
+    s->step = tx_lower_scalars(l, &l->b, s->step);
     tx_learn_var(s);
     if ((s->kind == STMT_EVAL || s->kind == STMT_LET) && lower_op(l, s)) {
         tx_remove(s);

@@ -5,6 +5,7 @@
  * every hand-over of a role that uses TMEM gets them. */
 #include <string.h>
 
+#include "ir/walk.h"
 #include "lower/driver.h"
 #include "support/text.h"
 
@@ -84,6 +85,50 @@ static void emit_arrive(Lowering *l, const View *barrier, Expr *expect_bytes) {
     before_signal(l);
     tx_intrinsic(b, name, tx_scalar_type(barrier->peer ? DT_VOID : DT_U64),
                  TX_ARGS(address, amount));
+}
+
+static const Stmt *last_scope(const Stmt *s, StmtKind kind, Level level) {
+    return s && !s->next && s->kind == kind && s->level == level ? s : NULL;
+}
+
+static bool is_plain_arrival(const Stmt *s, const Var *warp) {
+    const View *barrier = tx_is_op(s, OP_ARRIVE) ? tx_view_operand(s->value, 0) : NULL;
+    return barrier && barrier->buffer->space == SPACE_MBARRIER && !s->value->args[1] &&
+           barrier->start[0]->is_stable && (!barrier->peer || barrier->peer->op == OP_CONST) &&
+           !tx_uses_var(s->value, warp);
+}
+
+/* `if c: with each(warp), one(thread): barrier.arrive()` takes no branch. One would end ptxas's
+ * basic block in the middle of a loop, and may make it doubt that the warp stays together. */
+bool tx_lower_warp_arrivals(Lowering *l, const Stmt *s) {
+    bool is_branch =
+        s->kind == STMT_IF && !s->orelse.first && (s->value->is_stable || s->value->op == OP_VAR);
+    const Stmt *each = is_branch ? last_scope(s->body.first, STMT_EACH, LEVEL_WARP) : s;
+    if (!each || each->kind != STMT_EACH || each->level != LEVEL_WARP) return false;
+    const Stmt *first = each->body.first;
+    bool meets = first && tx_is_op(first, OP_SYNC);
+    const Stmt *one = last_scope(meets ? first->next : first, STMT_ONE, LEVEL_THREAD);
+    if (!one) return false;
+    for (const Stmt *arrival = one->body.first; arrival; arrival = arrival->next)
+        if (!is_plain_arrival(arrival, each->var)) return false;
+
+    Builder *b = &l->b;
+    before_signal(l);
+    if (meets) tx_void_intrinsic(b, "bar.warp.sync", TX_ARGS(tx_i32(b, -1)));
+    Expr *arrives = tx_elect(b);
+    if (is_branch) arrives = tx_and(b, arrives, tx_lower_scalars(l, b, s->value));
+    arrives = tx_let(b, "arrives", arrives);
+    if (meets) after_wait(l);
+    if (meets) before_signal(l);
+    for (const Stmt *arrival = one->body.first; arrival; arrival = arrival->next) {
+        b->loc = arrival->loc;
+        const View *barrier = tx_lower_scalars(l, b, arrival->value)->args[0]->view;
+        tx_void_asm(b,
+                    tx_format(b->job, "@$0 mbarrier.arrive.release.%s.shared::%s.b64 _, [$1];",
+                              memory_scope(l), barrier->peer ? "cluster" : "cta"),
+                    TX_ARGS(arrives, tx_barrier_address(b, barrier)));
+    }
+    return true;
 }
 
 static void emit_wait(Lowering *l, const View *barrier, Expr *parity) {
