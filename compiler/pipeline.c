@@ -46,6 +46,7 @@ static const Pass passes[] = {
     {"stage", tx_stage_operands},
     {"order-flags", tx_order_flags},
     {"check-scopes", tx_check_scopes}, /* after staging, which narrows per-thread tile ops */
+    {"choose-teams", tx_choose_teams}, /* before layouts, which depend on it */
     {"infer-layouts", infer_layouts},
     {"defer-reductions", tx_defer_reductions},
     {"schedule", tx_schedule},
@@ -56,6 +57,7 @@ static const Pass passes[] = {
     {"split-steps", tx_split_steps},
     {"lock-step", tx_run_in_lock_step},
     {"insert-barriers", tx_insert_barriers}, /* after allocation: sharing memory makes hazards */
+    {"skip-idle-warps", tx_skip_idle_warps},
     {"lower", tx_lower},
 };
 

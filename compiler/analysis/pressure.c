@@ -21,7 +21,7 @@ typedef struct Survey {
     int clock;
 } Survey;
 
-static int registers_of(const Buffer *tile) {
+int tx_registers_of(const Buffer *tile) {
     int64_t elements =
         tile->layout ? tx_layout_span(tile->layout, AXIS_M) : tx_shape_size(tile->shape);
     return (int)tx_ceil_div64(elements * tx_dtype_bytes(tile->dtype), REGISTER_BYTES);
@@ -64,8 +64,8 @@ Pressure tx_pressure(Kernel *kernel, const Block *block) {
     int64_t *change = NEW_ARRAY(job, int64_t, survey.clock + 1);
     for (const Held *held = survey.by_id; held < end; held++) {
         if (held->first == 0) continue;
-        change[held->first] += registers_of(held->buffer);
-        change[held->last] -= registers_of(held->buffer);
+        change[held->first] += tx_registers_of(held->buffer);
+        change[held->last] -= tx_registers_of(held->buffer);
     }
     int64_t peak = 0, now = 0;
     int when = 0;
@@ -75,7 +75,8 @@ Pressure tx_pressure(Kernel *kernel, const Block *block) {
     Pressure pressure = {.registers = (int)tx_min64(peak, INT32_MAX)};
     for (const Held *held = survey.by_id; held < end; held++)
         if (held->first <= when && when < held->last &&
-            (!pressure.largest || registers_of(held->buffer) > registers_of(pressure.largest)))
+            (!pressure.largest ||
+             tx_registers_of(held->buffer) > tx_registers_of(pressure.largest)))
             pressure.largest = held->buffer;
     return pressure;
 }

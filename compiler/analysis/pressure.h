@@ -9,6 +9,8 @@ typedef struct Pressure {
     const Buffer *largest; /* of the tiles that are held then; NULL if there is none */
 } Pressure;
 
+/* A thread's share of a fragment or a local array; without a layout, all of it. */
+int tx_registers_of(const Buffer *tile);
 /* The peak, between two statements, of the fragments and local arrays that are declared under the
  * block. Needs layouts. Scalars, addresses and what one statement works with come on top. */
 Pressure tx_pressure(Kernel *kernel, const Block *block);

@@ -4,6 +4,7 @@
  *
  *   before: y[:] = x + x.T
  *   after:  copy(x_shared, x.T); copy(x_converted, x_shared); y[:] = x + x_converted */
+#include "analysis/dependence.h"
 #include "infer/steps.h"
 #include "layout/fragment.h"
 #include "support/text.h"
@@ -68,7 +69,15 @@ static _Noreturn void fail_to_agree(Builder *b, const Expr *x, const Expr *y) {
             tx_layout_text(b->job, &y_layout));
 }
 
-static Expr *stage_in_shared(Converter *c, Builder *b, Expr *e) {
+/* A row's worth of values that some warps have made for the others is no trip to warn of. */
+static bool is_handed_over(const Converter *c, const Expr *e) {
+    const Layout *layout = e->view->buffer->layout;
+    return !is_written(e) && tx_shape_size(e->type.shape) < tx_shape_size(c->dst->type.shape) &&
+           tx_layout_span(layout, AXIS_TX) == TX_WARPGROUP_THREADS &&
+           tx_layout_span(&c->target, AXIS_TX) > TX_WARPGROUP_THREADS;
+}
+
+static void warn_of_trip(Converter *c, Builder *b, const Expr *e) {
     const Expr *written = is_written(e) ? e : written_witness(c);
     const char *remedy =
         written ? tx_format(b->job, "leave out the layout of `%s`", written->view->buffer->name)
@@ -77,9 +86,20 @@ static Expr *stage_in_shared(Converter *c, Builder *b, Expr *e) {
                "%s goes through shared memory here: it is needed in threads that do not hold it\n"
                "%s; or, if the trip is meant, copy it to a `shared` buffer and read that",
                describe(b->job, b->before, e->view->buffer), remedy);
+}
+
+static Expr *stage_in_shared(Builder *b, Expr *e) {
     Expr *shared = tx_temporary(b, tx_name_after(b->job, e, "shared"), SPACE_SHARED, e->type);
     TX_EMIT(b, OP_COPY, shared, e);
     return shared;
+}
+
+/* The sooner the idle warps have it, the more of their work runs beside that of its makers. */
+static Builder build_once_made(Builder b, Expr *e) {
+    while (b.before->prev && !tx_writes(b.job, b.before->prev, e->view->buffer) &&
+           b.before->prev->buffer != e->view->buffer && !tx_uses_var_of(e, b.before->prev))
+        b.before = b.before->prev;
+    return b;
 }
 
 static Expr *convert_operand(void *context, Builder *b, Expr *e) {
@@ -94,7 +114,14 @@ static Expr *convert_operand(void *context, Builder *b, Expr *e) {
     Layout wanted = c->target;
     TX_ASSERT(b->job, tx_layout_project(&wanted, e->type.shape));
     bool stays_in_warp = tx_shuffles_between(e->type.dtype, &layout, &wanted) > 0;
-    Expr *source = stays_in_warp ? e : stage_in_shared(c, b, e);
+    Builder early;
+    if (is_handed_over(c, e)) {
+        early = build_once_made(*b, e);
+        b = &early;
+    } else if (!stays_in_warp) {
+        warn_of_trip(c, b, e);
+    }
+    Expr *source = stays_in_warp ? e : stage_in_shared(b, e);
     Expr *moved = tx_temporary(b, tx_name_after(b->job, e, "moved"), SPACE_FRAGMENT, e->type);
     tx_set_layout(b->kernel, moved->view->buffer, &wanted);
     TX_EMIT(b, stays_in_warp ? OP_ASSIGN : OP_COPY, moved, source);

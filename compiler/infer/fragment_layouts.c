@@ -27,6 +27,13 @@ typedef struct Trial {
     Cost cost;
 } Trial;
 
+/* Whether the accumulator starts anew each time that the gemm runs. One that a loop adds to is
+ * better shared by all, who can then leave its MMAs in flight. */
+static bool is_own_sum(const Stmt *gemm, const Buffer *accumulator) {
+    while (gemm && gemm->buffer != accumulator) gemm = gemm->prev;
+    return gemm != NULL;
+}
+
 static void anchor_gemm_operands(Kernel *kernel, int index) {
     TX_EACH_STMT (s, &kernel->body) {
         if (!tx_is_gemm(s) || !tx_is_view_in(s->value->args[index], SPACE_FRAGMENT)) continue;
@@ -35,6 +42,10 @@ static void anchor_gemm_operands(Kernel *kernel, int index) {
         Layout layout;
         if (buffer->layout || tx_mma_operand_layout(&site, index, SPACE_FRAGMENT, &layout))
             continue;
+        if (index == GEMM_ACC && is_own_sum(s, buffer) && tx_one_warpgroup_layout(&site, &layout))
+            tx_remark(kernel->job, s->loc,
+                      "one warpgroup computes `%s` for all, since each would read all of `%s`",
+                      buffer->name, s->value->args[GEMM_A]->view->buffer->name);
         tx_set_layout(kernel, buffer, &layout);
         int64_t copies = tx_iters_size(&layout.replica);
         if (index == GEMM_ACC && copies > 1)

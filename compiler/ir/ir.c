@@ -10,6 +10,7 @@ Kernel *tx_kernel(Job *job, const char *name, Loc loc, const Target *target) {
     Kernel *kernel = NEW(job, Kernel);
     *kernel =
         (Kernel){.job = job, .name = name, .loc = loc, .target = target, .cluster = {1, 1, 1}};
+    kernel->teams = 1;
     kernel->sm_count = tx_new_var(kernel, "sm_count", VAR_SM_COUNT, tx_scalar_type(DT_I32));
     kernel->sm_count->facts = (Facts){1, INT16_MAX, 1};
     kernel->resident_clusters =

@@ -299,6 +299,7 @@ typedef struct Kernel {
     int warps;      /* 0 where roles are to decide; tx_place_roles makes it the CTA's size */
     int cluster[3]; /* each at least 1 */
     bool specialize;
+    int teams; /* 2 if the scheduler is to give alternate tiles to two sets of `warps`, else 1 */
     bool is_traced;
     bool waits_for_started; /* by its author's word, a CTA waits only for those that have started */
     bool needs_residency;   /* its CTAs wait for each other, so the whole grid must run at once */

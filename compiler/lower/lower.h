@@ -4,6 +4,7 @@
 
 #include "ir/ir.h"
 
+void tx_skip_idle_warps(Kernel *kernel);
 void tx_lower(Kernel *kernel);
 
 #endif

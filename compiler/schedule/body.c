@@ -34,7 +34,9 @@ static bool can_be_async(const Body *body, Stmt *gemm) {
     if (!tx_is_op(gemm, OP_GEMM)) return false;
     Builder b = tx_build_before(kernel, gemm);
     Scope scope = tx_scope_of(kernel, gemm);
-    if (scope.owner != scope.role ||
+    /* ptxas wants a batch closed and awaited in the branch of the warpgroups that issued it. */
+    const Layout *acc = tx_operand_buffer(gemm, GEMM_ACC)->layout;
+    if (scope.owner != scope.role || tx_layout_span(acc, AXIS_TX) < scope.threads ||
         !tx_path_for(&b, tx_async_gemm(&b, gemm->value, NULL), scope.threads))
         return false;
     for (int operand = GEMM_A; operand <= GEMM_B; operand++) {

@@ -4,9 +4,10 @@
  * channel's producer. The warpgroups count as running in step. That is pessimistic for every
  * schedule alike, and the figure serves only to compare them. */
 #include "analysis/dependence.h"
+#include "analysis/pressure.h"
 #include "schedule/order.h"
 
-enum { ITERATIONS = 12, MEASURED = 4, REGISTER_BYTES = 4 };
+enum { ITERATIONS = 12, MEASURED = 4 };
 
 static double later_of(double x, double y) {
     return x > y ? x : y;
@@ -78,11 +79,6 @@ static double cycles_of(const Schedule *schedule) {
 
 /* Registers */
 
-static int registers_of(const Buffer *fragment) {
-    return (int)(tx_layout_span(fragment->layout, AXIS_M) * tx_dtype_bytes(fragment->dtype) /
-                 REGISTER_BYTES);
-}
-
 static bool uses(const Step *step, const Buffer *buffer) {
     for (int i = 0; i < step->accesses.count; i++)
         if (step->accesses.at[i].view->buffer == buffer) return true;
@@ -109,7 +105,7 @@ static void hold(const Schedule *s, const Buffer *fragment, int *held) {
         if (end > last) last = end;
         if (s->is_delayed[s->order[at]]) first = 0, last = count;
     }
-    for (int at = first; at < last; at++) held[at] += registers_of(fragment);
+    for (int at = first; at < last; at++) held[at] += tx_registers_of(fragment);
 }
 
 static int most_registers(const Schedule *s) {
@@ -118,7 +114,7 @@ static int most_registers(const Schedule *s) {
     for (Stmt *d = graph->loop; d; d = d->prev ? d->prev : tx_parent(d))
         if (d->buffer && d->buffer->space == SPACE_FRAGMENT &&
             tx_is_live_before(graph->plan->kernel, graph->loop, d->buffer))
-            lasting += registers_of(d->buffer);
+            lasting += tx_registers_of(d->buffer);
     int *held = NEW_ARRAY(graph->plan->job, int, graph->steps.count);
     for (int i = 0; i < graph->declarations.count; i++)
         if (graph->declarations.at[i]->buffer->space == SPACE_FRAGMENT)

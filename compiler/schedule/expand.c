@@ -226,7 +226,7 @@ static void emit_body(const Expander *x) {
         if (tx_is_listed(run.branches, last_of_turn)) last_of_turn = last_of_turn->body.last;
         peel(x, run.branches);
     }
-    if (s->is_ping_pong) tx_play_ping_pong(s->graph->plan, x->loop, first_of_turn, last_of_turn);
+    if (s->is_ping_pong) tx_play_ping_pong(s->graph->plan, first_of_turn, last_of_turn);
 }
 
 static void emit_ending(const Expander *x, Builder after) {

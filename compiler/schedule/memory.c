@@ -13,6 +13,7 @@
 /* What a channel or a store ring takes: as many copies of each of its buffers as it has stages. */
 typedef struct Claim {
     int *count;
+    int sets; /* each team has a store ring of its own */
     LifetimeList buffers;
 } Claim;
 
@@ -41,7 +42,7 @@ static Intent intent_of(const void *context, const Access *access) {
 }
 
 static void claim_buffer(Room *room, Claim *claim, Buffer *buffer) {
-    Lifetime *life = tx_plan_buffer(&room->allocator, buffer, *claim->count);
+    Lifetime *life = tx_plan_buffer(&room->allocator, buffer, *claim->count * claim->sets);
     VEC_PUSH(room->plan->job, &claim->buffers, life);
 }
 
@@ -50,19 +51,23 @@ static Room open_room(Plan *plan) {
     Room room = {plan, tx_allocator(plan->kernel, (Forecast){intent_of, .context = plan}),
                  NEW_ARRAY(plan->job, Claim, plan->channels.count),
                  NEW_ARRAY(plan->job, Claim, plan->store_rings.count)};
+    int teams = plan->mode == MODE_ROLES ? plan->kernel->teams : 1;
+    for (int i = 0; i < room.allocator.lifetimes.count; i++)
+        room.allocator.lifetimes.at[i]->copies *= teams;
+    room.allocator.reserved_bytes *= teams;
     Buffer *barriers = tx_new_buffer(plan->kernel, "full and empty", plan->kernel->loc,
                                      SPACE_MBARRIER, tx_tile_type(DT_U64, (Shape){1, {2}}));
     if (plan->mmas.count > 0) tx_plan_buffer(&room.allocator, barriers, 1); /* for its operands */
     for (int i = 0; i < plan->channels.count; i++) {
         Channel *channel = plan->channels.at[i];
         channel->stages = plan->mode == MODE_AHEAD ? 2 : 1;
-        room.channels[i].count = &channel->stages;
+        room.channels[i] = (Claim){&channel->stages, .sets = 1};
         claim_buffer(&room, &room.channels[i], barriers);
         for (int p = 0; p < channel->kind->parts.count; p++)
             claim_buffer(&room, &room.channels[i], channel->kind->parts.at[p].slot);
     }
     for (int i = 0; i < plan->store_rings.count; i++) {
-        room.store_rings[i].count = &plan->store_rings.at[i]->slots;
+        room.store_rings[i] = (Claim){&plan->store_rings.at[i]->slots, .sets = teams};
         claim_buffer(&room, &room.store_rings[i], plan->store_rings.at[i]->slot);
     }
     return room;
@@ -80,7 +85,8 @@ static bool fits(Room *room, Space space) {
 
 static void change(const Claim *claim, int by) {
     *claim->count += by;
-    for (int i = 0; i < claim->buffers.count; i++) claim->buffers.at[i]->copies = *claim->count;
+    for (int i = 0; i < claim->buffers.count; i++)
+        claim->buffers.at[i]->copies = *claim->count * claim->sets;
 }
 
 /* Adds a stage or a slot if there are fewer than `most`, and room for one. */

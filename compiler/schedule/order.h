@@ -1,10 +1,10 @@
 /* order.h: the schedule of one role's loop, as data, and the steps that find and use it.
  *
- * A *delayed* step runs in the next iteration's turn, and once more after the loop. In attention:
+ * A *delayed* step runs in the next iteration's turn, and once more after the loop. In attention,
+ * with a prime on the delayed steps:
  *
  *     source:    wait k;  Q Kᵀ;  release k;  softmax;  wait v;  P V;  release v
- *     schedule:  wait k;  Q Kᵀ;  wait v';  P V';  release k;  softmax;  release v'      ' is
- * delayed
+ *     schedule:  wait k;  Q Kᵀ;  wait v';  P V';  release k;  softmax;  release v'
  *
  * The waits for wgmmas are no part of it: each goes before the first step that needs it. */
 #ifndef TX_SCHEDULE_ORDER_H
@@ -43,8 +43,8 @@ Estimate tx_estimate(const Schedule *schedule);
 /* Rewriting. These decide nothing. */
 
 void tx_expand(const Schedule *schedule);
-/* Makes the warpgroups take turns at the loop's statements from `first` to `last`. */
-void tx_play_ping_pong(Plan *plan, Stmt *loop, Stmt *first, Stmt *last);
+/* Makes the warpgroups take turns at a loop's statements from `first` to `last`. */
+void tx_play_ping_pong(Plan *plan, Stmt *first, Stmt *last);
 
 /* loops.c: all of the above, for one loop. */
 

@@ -6,20 +6,9 @@
  *   before:  gemm_async(...)      after:  turn[g].sync()
  *            gemm_async(...)              gemm_async(...);  gemm_async(...)
  *                                         turn[g + 1].arrive() */
-#include "analysis/dependence.h"
 #include "schedule/order.h"
 
 enum { EVERY_GROUP = -1 };
-
-/* The barriers on which the warpgroups get their turns. */
-static Buffer *declare_turns(Plan *plan) {
-    int groups = plan->kernel->warps / TX_WARPGROUP_WARPS;
-    if (plan->turns) return plan->turns;
-    Builder top = tx_build_at_top(plan->kernel);
-    plan->turns =
-        tx_declare_barriers(&top, "turn", SPACE_NAMED_BARRIER, groups, 2 * TX_WARPGROUP_THREADS);
-    return plan->turns;
-}
 
 /* Each warpgroup waits for its turn (OP_MEET), or gives the next one's (OP_ARRIVE); or only
  * one does. */
@@ -36,30 +25,24 @@ static void emit_turn(Builder *at, Buffer *turns, Op op, int only) {
     TX_EMIT(&b, op, tx_barrier_at(&b, turns, group));
 }
 
-/* Whether all warpgroups surely meet after `s` before any of them can use the turns again. */
-static bool meets_before_next_turn(const Plan *plan, Stmt *s) {
-    for (; !tx_is_op(s, OP_SYNC); s = s->next) {
-        while (!s->next && tx_parent(s)->kind == STMT_IF) s = tx_parent(s);
-        if (!s->next) return tx_parent(s)->kind == STMT_ROLE;
-        if (tx_mentions(s->next, plan->turns) || tx_exits(plan->job, s->next).count > 0)
-            return false;
-    }
-    return true;
+/* The turn goes round through all the loops of the role, so the warpgroups stay apart from one
+ * tile to the next, and one's epilogue runs under another's MMAs. The last gives the first its turn
+ * at the start, and the first takes back the one that is left at the end. */
+static void set_up_turns(Plan *plan, Stmt *role) {
+    int groups = plan->kernel->warps / TX_WARPGROUP_WARPS;
+    Builder b = tx_build_at_top(plan->kernel);
+    plan->turns =
+        tx_declare_barriers(&b, "turn", SPACE_NAMED_BARRIER, groups, 2 * TX_WARPGROUP_THREADS);
+    b = tx_build_before(plan->kernel, role->body.first);
+    emit_turn(&b, plan->turns, OP_ARRIVE, groups - 1);
+    b = tx_build_inside(plan->kernel, role);
+    emit_turn(&b, plan->turns, OP_MEET, 0);
 }
 
-void tx_play_ping_pong(Plan *plan, Stmt *loop, Stmt *first, Stmt *last) {
-    Kernel *kernel = plan->kernel;
-    Buffer *turns = declare_turns(plan);
-    Builder b = tx_build_before(kernel, loop);
-    emit_turn(&b, turns, OP_ARRIVE, turns->shape.extent[0] - 1);
-    b = tx_build_before(kernel, first);
-    emit_turn(&b, turns, OP_MEET, EVERY_GROUP);
-    b = tx_build_after(kernel, last);
-    emit_turn(&b, turns, OP_ARRIVE, EVERY_GROUP);
-    b = tx_build_after(kernel, loop);
-    emit_turn(&b, turns, OP_MEET, 0); /* takes back the turn that the last iteration gave */
-    /* Else the last warpgroup could give the next loop's first turn before this one is taken, and
-     * its two arrivals would complete the barrier between them. */
-    if (!meets_before_next_turn(plan, b.before ? b.before->prev : b.block->last))
-        tx_emit_bare(&b, OP_SYNC);
+void tx_play_ping_pong(Plan *plan, Stmt *first, Stmt *last) {
+    if (!plan->turns) set_up_turns(plan, tx_enclosing(first, STMT_ROLE));
+    Builder b = tx_build_before(plan->kernel, first);
+    emit_turn(&b, plan->turns, OP_MEET, EVERY_GROUP);
+    b = tx_build_after(plan->kernel, last);
+    emit_turn(&b, plan->turns, OP_ARRIVE, EVERY_GROUP);
 }

@@ -148,6 +148,8 @@ typedef struct Plan {
 /* Preparing. The kernel stays sequential. */
 
 void tx_fold_zeroing(Kernel *kernel);
+/* Last of all: zeroes accumulators after all, if a thread with so many registers would spill. */
+void tx_restore_zeroing(Kernel *kernel, int registers);
 enum { TX_MAX_UNROLLED_LOADS = 128 }; /* of a kernel */
 void tx_unroll_fills(Kernel *kernel);
 

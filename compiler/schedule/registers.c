@@ -5,10 +5,11 @@
  */
 #include "schedule/registers.h"
 
+#include "analysis/dependence.h"
 #include "analysis/pressure.h"
 #include "support/numbers.h"
 
-enum { MOST_REGISTERS = 240 };
+enum { FEWEST = 24, MOST_REGISTERS = 240 };
 
 /* A thread's registers: too few are spilled, which costs the compute role far more than the others.
  */
@@ -30,7 +31,7 @@ static int round_up(int registers) {
  * operands' bases and two barriers' addresses. One that copies also holds addresses, and the data
  * on its way. */
 static Need helpers_need(const Plan *plan, int compute_groups) {
-    enum { FEWEST = 24, FEW = 32, ISSUING = 40, ISSUING_MANY = 56, FOR_LOOPS = 16 };
+    enum { FEW = 32, ISSUING = 40, ISSUING_MANY = 56, FOR_LOOPS = 16 };
     enum { COPYING = 72, COPYING_FREELY = 128 };
     if (tx_is_filled_by(plan, FILL_THREADS)) return (Need){COPYING, COPYING, COPYING_FREELY};
     int usual = compute_groups > 2 ? FEW : ISSUING;
@@ -40,6 +41,33 @@ static Need helpers_need(const Plan *plan, int compute_groups) {
     return (Need){usual, (int)tx_min64(wanted, ISSUING_MANY), wanted};
 }
 
+/* A delayed wgmma holds the A that its iteration made, beside the next iteration's tiles. */
+static int delayed_operands(Kernel *kernel) {
+    int registers = 0;
+    Stmt **declarations = tx_declarations(kernel);
+    TX_EACH_STMT (s, &kernel->body) {
+        if (!tx_is_op(s, OP_GEMM) || !tx_enclosing_loop(s)) continue;
+        const Buffer *a = tx_operand_buffer(s, GEMM_A);
+        if (a->space == SPACE_FRAGMENT && declarations[a->id] &&
+            tx_contains(tx_enclosing_loop(s), declarations[a->id])) {
+            registers += tx_registers_of(a);
+            declarations[a->id] = NULL;
+        }
+    }
+    return registers;
+}
+
+int tx_overlapped_need(Kernel *kernel) {
+    return tx_pressure(kernel, &kernel->body).registers + delayed_operands(kernel) +
+           TX_WORKING_REGISTERS;
+}
+
+int tx_most_compute_registers(const Kernel *kernel) {
+    int groups = (int)tx_ceil_div64(kernel->teams * kernel->warps, TX_WARPGROUP_WARPS);
+    int total = round_down(TX_REGISTER_FILE / ((groups + 1) * TX_WARPGROUP_THREADS)) * (groups + 1);
+    return (int)tx_min64(round_down((total - FEWEST) / groups), MOST_REGISTERS);
+}
+
 /* Arithmetic on a tile works with about half as many registers again. A wgmma that is overlapped
  * with other work holds its tiles for longer, so that they may count double. */
 static Need compute_need(const Plan *plan) {
@@ -47,13 +75,17 @@ static Need compute_need(const Plan *plan) {
     int tiles =
         (int)tx_min64(tx_pressure(plan->kernel, &plan->kernel->body).registers, MOST_REGISTERS);
     int wanted = tiles + (plan->kernel->target->has_wgmma ? tiles : tiles / 2) + MANY_SCALARS;
-    return (Need){.usual = round_up(tiles + FEW_SCALARS), .wanted = round_up(wanted)};
+    int usual = tiles + FEW_SCALARS;
+    int overlapped = plan->kernel->target->has_wgmma ? tx_overlapped_need(plan->kernel) : 0;
+    if (overlapped > usual && overlapped <= tx_most_compute_registers(plan->kernel))
+        usual = overlapped;
+    return (Need){.usual = round_up(usual), .wanted = round_up(wanted)};
 }
 
 Budget tx_budget_registers(const Plan *plan) {
     const Kernel *kernel = plan->kernel;
     if (kernel->warps % TX_WARPGROUP_WARPS != 0) return (Budget){0};
-    int groups = kernel->warps / TX_WARPGROUP_WARPS;
+    int groups = kernel->teams * kernel->warps / TX_WARPGROUP_WARPS;
     int helper_groups = (int)tx_ceil_div64(tx_helper_warps(plan), TX_WARPGROUP_WARPS);
     int even = round_down(TX_REGISTER_FILE / ((groups + helper_groups) * TX_WARPGROUP_THREADS));
     int total = even * (groups + helper_groups);

@@ -11,4 +11,11 @@ typedef struct Budget {
 
 Budget tx_budget_registers(const Plan *plan);
 
+/* What a thread needs beside its fragments: addresses, indices and values in passing. */
+enum { TX_WORKING_REGISTERS = 24 };
+
+/* For a thread of the sequential kernel, if its wgmmas are to overlap across iterations. */
+int tx_overlapped_need(Kernel *kernel);
+int tx_most_compute_registers(const Kernel *kernel); /* beside a load role of one warp */
+
 #endif

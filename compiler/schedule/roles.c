@@ -11,6 +11,7 @@
 #include "schedule/order.h"
 #include "schedule/registers.h"
 #include "schedule/slice.h"
+#include "schedule/teams.h"
 
 static bool is_shared_by_roles(const Plan *plan, const Buffer *buffer) {
     for (RoleKind role_kind = 0; role_kind < ROLE_COMPUTE; role_kind++)
@@ -91,4 +92,6 @@ void tx_split_roles(Plan *plan) {
     StmtList stmts = tx_list_stmts(plan->job, &compute->body);
     for (int i = stmts.count - 1; i >= 0; i--)
         if (tx_is_loop(stmts.at[i])) tx_schedule_compute_loop(plan, stmts.at[i], budget.compute);
+    if (budget.compute) tx_restore_zeroing(kernel, budget.compute);
+    tx_alternate_tiles(plan, compute);
 }

@@ -8,6 +8,7 @@
 #include "ir/tidy.h"
 #include "memory/allocator.h"
 #include "schedule/plan.h"
+#include "schedule/resident_operands.h"
 #include "support/text.h"
 
 static bool find_peer_or_barrier(void *context, Expr *e) {
@@ -209,6 +210,7 @@ static void schedule(Kernel *kernel) {
     tx_unroll_fills(kernel);
     tx_tidy(kernel); /* dead statements would only add dependences */
     tx_fold_zeroing(kernel);
+    tx_keep_operands_in_registers(kernel);
     if (!try_plan(kernel, false)) try_plan(kernel, true);
 }
 

@@ -6,9 +6,9 @@
  */
 #include "analysis/dependence.h"
 #include "schedule/order.h"
+#include "schedule/registers.h"
 
-/* What a thread needs beside its fragments: addresses, indices and values in passing. */
-enum { WORKING_REGISTERS = 24, ALL_REGISTERS = 255, MAX_SEARCHED_GEMMS = 8 };
+enum { ALL_REGISTERS = 255, MAX_SEARCHED_GEMMS = 8 };
 
 /* A schedule that departs further from the source must gain this much. */
 static const double least_gain = 0.02;
@@ -50,6 +50,12 @@ static bool delay_dependents(Schedule *s) {
 }
 
 /* List scheduling */
+
+typedef enum Tactic {
+    IN_ORDER,
+    OVERTAKING,  /* other work passes what has to wait for a wgmma */
+    GEMMS_FIRST, /* and what the wgmmas need passes all else, which then runs under them */
+} Tactic;
 
 typedef struct Lister {
     Schedule *schedule;
@@ -132,14 +138,29 @@ static bool goes_first(const Lister *l, int step, int picked, bool overtakes) {
            (tx_edges(graph, picked, step) & EDGE_FINISHED);
 }
 
+/* By step: whether it is work that no wgmma of its iteration needs. */
+static const bool *find_side_work(const Graph *graph) {
+    bool *is_aside = NEW_ARRAY(graph->plan->job, bool, graph->steps.count);
+    for (int i = graph->steps.count - 1; i >= 0; i--) {
+        const Step *step = &graph->steps.at[i];
+        is_aside[i] = step->kind == STEP_WORK && step->accesses.count > 0;
+        for (int later = i + 1; later < graph->steps.count; later++)
+            is_aside[i] &= is_aside[later] || !(tx_edges(graph, i, later) & EDGE_SAME);
+    }
+    return is_aside;
+}
+
 /* Orders the steps, with the delayed ones as soon after step `after` as may be. */
-static bool list_steps(Schedule *s, int after, bool overtakes) {
+static bool list_steps(Schedule *s, int after, Tactic tactic) {
+    bool overtakes = tactic != IN_ORDER;
+    const bool *is_aside = tactic == GEMMS_FIRST ? find_side_work(s->graph) : NULL;
     Job *job = s->graph->plan->job;
     int count = s->graph->steps.count;
     Lister l = {s, count, .rank = NEW_ARRAY(job, int, count), .waiting = NEW_ARRAY(job, int, count),
                 .place = NEW_ARRAY(job, int, count)};
     for (int i = 0; i < count; i++) {
         l.rank[i] = s->is_delayed[i] ? after * count + i : i * count;
+        if (is_aside && is_aside[i]) l.rank[i] += count * count;
         l.place[i] = -1;
         if (is_wait(&l, i)) VEC_PUSH(job, &l.waits, i);
         for (int from = 0; from < count; from++)
@@ -172,7 +193,7 @@ static bool try_to_carry(Schedule *s) {
             if (step->gemm && tx_mentions(step->gemm, graph->declarations.at[d]->buffer))
                 return false;
     s->carries = true;
-    if (!delay_dependents(s) || !list_steps(s, graph->steps.count, false)) return false;
+    if (!delay_dependents(s) || !list_steps(s, graph->steps.count, IN_ORDER)) return false;
     bool has_released = false; /* a batch is known to be finished only once the next is issued */
     for (int at = 0; at < graph->steps.count; at++) {
         if (has_released && tx_step_at(s, at)->gemm) return false;
@@ -185,7 +206,7 @@ Schedule tx_keep_order(const Graph *graph) {
     Schedule schedule = source_order(graph);
     if (try_to_carry(&schedule)) return schedule;
     schedule = source_order(graph);
-    list_steps(&schedule, 0, false);
+    list_steps(&schedule, 0, IN_ORDER);
     return schedule;
 }
 
@@ -221,11 +242,11 @@ typedef struct Search {
     int registers; /* that fragments may take */
 } Search;
 
-static void consider(Search *search, Schedule *candidate, int after, bool overtakes) {
-    if (!list_steps(candidate, after, overtakes)) return;
+static void consider(Search *search, Schedule *candidate, int after, Tactic tactic) {
+    if (!list_steps(candidate, after, tactic)) return;
     Estimate estimate = tx_estimate(candidate);
     if (estimate.registers > search->registers ||
-        estimate.cycles >= search->estimate.cycles * (1 - least_gain))
+        estimate.cycles >= search->estimate.cycles * (1 - (tactic == GEMMS_FIRST ? 0 : least_gain)))
         return;
     search->best = *candidate;
     search->estimate = estimate;
@@ -236,11 +257,11 @@ Schedule tx_search_order(const Graph *graph, int registers) {
     /* An inner loop of gemms takes most of the time, and has the warpgroups' turns. */
     if (search.best.carries || tx_has_op(graph->loop, OP_GEMM_ASYNC)) return search.best;
     search.estimate = tx_estimate(&search.best);
-    search.registers = (registers ? registers : ALL_REGISTERS) - WORKING_REGISTERS;
+    search.registers = (registers ? registers : ALL_REGISTERS) - TX_WORKING_REGISTERS;
     if (search.registers < search.estimate.registers) search.registers = search.estimate.registers;
 
     Schedule eager = source_order(graph);
-    consider(&search, &eager, 0, true);
+    consider(&search, &eager, 0, OVERTAKING);
     VEC(int) wgmmas = {0};
     for (int i = 0; i < graph->steps.count; i++)
         if (graph->steps.at[i].kind == STEP_WGMMA) VEC_PUSH(graph->plan->job, &wgmmas, i);
@@ -248,9 +269,12 @@ Schedule tx_search_order(const Graph *graph, int registers) {
         for (int after = kept - 1; after >= 0; after--) {
             Schedule candidate = source_order(graph);
             for (int i = kept; i < wgmmas.count; i++) candidate.is_delayed[wgmmas.at[i]] = true;
-            if (delay_dependents(&candidate)) consider(&search, &candidate, wgmmas.at[after], true);
+            if (delay_dependents(&candidate))
+                consider(&search, &candidate, wgmmas.at[after], OVERTAKING);
         }
     }
+    Schedule urgent = source_order(graph);
+    if (!tx_delays_gemm(&search.best)) consider(&search, &urgent, 0, GEMMS_FIRST);
     search.best.is_ping_pong = tx_delays_gemm(&search.best) && can_play_ping_pong(&search.best);
     return search.best;
 }

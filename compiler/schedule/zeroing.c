@@ -8,7 +8,9 @@
  * Where it is not known which gemm runs first, a variable tells. Whoever issues the gemms then has
  * the accumulator to itself from its start. */
 #include "analysis/dependence.h"
+#include "analysis/pressure.h"
 #include "schedule/plan.h"
+#include "schedule/registers.h"
 #include "schedule/trips.h"
 #include "support/text.h"
 
@@ -114,5 +116,35 @@ void tx_fold_zeroing(Kernel *kernel) {
             tx_remark(kernel->job, stmts.at[i]->loc,
                       "the first gemm overwrites `%s`, which is zeroed only if none runs",
                       acc->name);
+    }
+}
+
+static bool may_overwrite(const Stmt *s) {
+    if (!tx_is_op(s, OP_GEMM) && !tx_is_op(s, OP_GEMM_ASYNC)) return false;
+    const Expr *accumulate = s->value->args[GEMM_ACCUMULATE];
+    return accumulate && accumulate->op != OP_CONST;
+}
+
+/* ptxas takes a wgmma that may overwrite its accumulator for one that reads it. With nothing
+ * written before, the registers stay taken all around an enclosing loop, through the epilogue too.
+ */
+void tx_restore_zeroing(Kernel *kernel, int registers) {
+    if (!kernel->target->has_wgmma) return;
+    Stmt **declarations = tx_declarations(kernel);
+    TX_EACH_STMT (s, &kernel->body) {
+        Buffer *acc = may_overwrite(s) ? tx_operand_buffer(s, GEMM_ACC) : NULL;
+        Stmt *declaration = acc ? declarations[acc->id] : NULL;
+        if (!declaration || !tx_enclosing_loop(declaration)) continue;
+        declarations[acc->id] = NULL;
+        int before = tx_pressure(kernel, &kernel->body).registers;
+        Builder b = tx_build_at_end(kernel, declaration->parent, declaration->loc);
+        TX_EMIT(&b, OP_ASSIGN, tx_whole(&b, acc), tx_int(&b, acc->dtype, 0));
+        Stmt *zeroing = b.block->last;
+        int if_kept = tx_pressure(kernel, &kernel->body).registers;
+        b = tx_build_after(kernel, declaration);
+        if (if_kept > before && if_kept + 2 * TX_WORKING_REGISTERS > registers)
+            tx_move(&b, zeroing);
+        else
+            tx_remove(zeroing);
     }
 }

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from .control import Kernel
 from .parts.divergence import Divergence
 from .parts.edges import Edges
+from .parts.epilogues import Epilogues
 from .parts.floats import Floats
 from .parts.gemm_chains import GemmChains
 from .parts.gemm_slices import GemmSlices
@@ -21,6 +22,7 @@ class Feature(NamedTuple):
 FEATURES = {
     "pipelines": Feature(Pipelines, 10, "loops of loads and gemms, for the scheduler to overlap"),
     "gemm_chains": Feature(GemmChains, 8, "a loop of up to five gemms that feed one another"),
+    "epilogues": Feature(Epilogues, 3, "a loop over tiles, each a product and a long epilogue"),
     "constant_operands": Feature(GemmSlices, 2, "gemms of constant tiles, in loops"),
     "gemm_slices": Feature(GemmSlices, 3, "gemms into and from odd slices"),
     "divergence": Feature(Divergence, 3, "exchanges in divergent branches, with loops and jumps"),
@@ -48,19 +50,22 @@ def generate(seed, features=tuple(FEATURES)):
     elif chosen == ["gemm_chains"]:
         k.launch(k.pick(4, 8), cluster=k.pick(1, 1, 2), specialize=k.chance(0.75))
         k.budget, has_guest = 2, k.oddity(0.3)
+    elif chosen == ["epilogues"]:
+        k.launch(8, cluster=k.pick(1, 1, 2), specialize=True)
+        has_guest = False
     else:
         warps = k.pick(4, 4, 4, 8, 2) if FEATURES[chosen[0]].part is GemmSlices else None
         k.launch(warps or k.pick(1, 2, 3, 4, 4, 8), k.pick(1, 1, 2), specialize=k.chance(0.3))
         k.loop_weight, k.budget, has_guest = 3, k.random.randint(3, 7), k.chance(0.2)
 
     # A second part shares the frame. Two that keep accumulators might not fit on the chip.
-    taken = {FEATURES[chosen[0]].part, Pipelines, GemmChains, GemmSlices}
+    taken = {FEATURES[chosen[0]].part, Pipelines, GemmChains, Epilogues, GemmSlices}
     guests = {name: weight for name, weight in weights.items() if FEATURES[name].part not in taken}
     if has_guest and guests:
         chosen.append(k.weighted(guests))
     k.parts = [FEATURES[name].part(k, name) for name in chosen]
 
-    if chosen[0] == "gemm_chains":
+    if chosen[0] in ("gemm_chains", "epilogues"):
         k.parts[0].write()
     else:
         k.statements(3)

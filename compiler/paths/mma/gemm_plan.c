@@ -1,4 +1,5 @@
 /* gemm_plan.c: the unit that should serve a gemm, and the layouts that it wants. */
+#include <math.h>
 #include <string.h>
 
 #include "layout/hardware.h"
@@ -127,6 +128,27 @@ static const char *accumulator_layout(Gemm *g, Shape shape, Layout *layout) {
 static bool splits_columns(const Layout *accumulator) {
     Layout columns = {.shape.rank = 1, .dims = {accumulator->dims[accumulator->shape.rank - 1]}};
     return tx_layout_span(&columns, AXIS_TX) > 4;
+}
+
+/* Of `groups` warpgroups that each read all of A from shared memory, and their own part of B. */
+static double wgmma_cycles(const Gemm *g, int64_t groups) {
+    const Speed *speeds = g->site->kernel->target->speeds;
+    double bytes = (double)(groups * g->m + g->n) * g->k * g->element_bytes;
+    double bits = (double)g->m * g->n * g->k * 8 * g->element_bytes;
+    return fmax(bytes / speeds[ENGINE_SHARED].rate, bits / speeds[ENGINE_TENSOR].rate);
+}
+
+bool tx_one_warpgroup_layout(const Site *site, Layout *layout) {
+    enum { LEAST_GAIN = 256 }; /* cycles: the other warpgroups may need what it makes */
+    Gemm g;
+    int groups = site->scope.threads / TX_WARPGROUP_THREADS;
+    if (tx_gemm(site, &g) || g.is_async || tx_mma_unit(site) != MMA_WGMMA || g.m != g.form->rows ||
+        !tx_gemm_has(&g, GEMM_A, SPACE_SHARED) || !tx_view_is_whole(g.view[GEMM_ACC]) ||
+        g.view[GEMM_ACC]->along[0] != 0 || g.view[GEMM_ACC]->buffer->shape.rank != 2 ||
+        wgmma_cycles(&g, groups) < wgmma_cycles(&g, 1) + LEAST_GAIN || g.n > 128)
+        return false;
+    return !tx_layout_wgmma_accumulator(g.job, (Shape){2, {g.m, g.n}}, TX_WARPGROUP_THREADS,
+                                        layout);
 }
 
 static const char *fragment_layout(Gemm *g, int operand, const Subject *s, Layout *layout) {

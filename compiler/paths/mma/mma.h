@@ -19,6 +19,9 @@ bool tx_tcgen05_takes_shape(const Site *site);
  * view of a buffer in that space (or of an accumulator), this is for the whole buffer; otherwise it
  * is for a buffer of the operand's own shape. Returns NULL, or the rule that no layout can meet. */
 const char *tx_mma_operand_layout(const Site *site, int operand, Space space, Layout *layout);
+/* The layout of a wgmma's accumulator on one warpgroup, if that is clearly quicker than all of them
+ * sharing its columns. */
+bool tx_one_warpgroup_layout(const Site *site, Layout *layout);
 
 /* Planning a copy to or from TMEM. `tmem` is the layout of a view's Placement. */
 
