@@ -4,6 +4,7 @@
  * block, so that any stage will do. No write that it would overtake changes its source. Its address
  * and control can be computed early (slice.c). And some engine can carry it out. */
 #include "analysis/dependence.h"
+#include "paths/common/spread.h"
 #include "schedule/plan.h"
 #include "schedule/slice.h"
 #include "schedule/trips.h"
@@ -74,13 +75,28 @@ static void widen_column(Builder *b, Load *load) {
     *load = (Load){load->stmt, dst, src, .place = place};
 }
 
+/* No engine transposes, so the slot of a transposed tile lies as the tensor does. */
+static Buffer *slot_for(Builder *b, const char *name, const View *src) {
+    Shape shape = tx_view_shape(src);
+    if (src->rank != 2 || tx_contiguous_dim(src) != 0 || shape.extent[0] == 1 ||
+        shape.extent[1] == 1)
+        return tx_new_slot(b, name, tx_tile_type(src->dtype, shape), 128);
+    Shape stored = {2, {shape.extent[1], shape.extent[0]}};
+    Buffer *slot = tx_new_slot(b, name, tx_tile_type(src->dtype, stored), 128);
+    Layout layout = *slot->layout;
+    tx_layout_permute(&layout, 2, (int[]){1, 0});
+    slot->shape = shape;
+    tx_set_layout(b->kernel, slot, &layout);
+    return slot;
+}
+
 static LiveRange *through_shared(const Plan *plan, Builder *b, Stmt *load) {
     LiveRange *range = NEW(b->job, LiveRange);
     *range = (LiveRange){.open = load, .filled = load, .first_use = load, .close = load};
     range->loop = tx_pipelined_loop(load);
     range->is_for_fragment = true;
     const char *name = tx_format(b->job, "%s_tile", tx_src_of(load)->buffer->name);
-    Buffer *slot = tx_new_slot(b, name, load->value->args[COPY_SRC]->type, 128);
+    Buffer *slot = slot_for(b, name, tx_src_of(load));
     Load fill = {.stmt = load, .dst = tx_whole_view(b, slot), .src = *tx_src_of(load)};
     /* Without roles, the other way is cp.async, which takes room as well. */
     if (!plan->leaves_small_loads || plan->mode == MODE_AHEAD) widen_column(b, &fill);

@@ -57,3 +57,26 @@ def test_buffer_that_an_inner_loop_fills(device, roles):
 )
 def test_cliffs_give_a_warning(device, roles, old, new, warning):
     check(device, PAGES.replace(old, new), *arguments(), warning=warning, ROLES=roles)
+
+
+TRANSPOSED = """
+    @kernel
+    def main(X: f16[N, M], A: f16[64, 64], Y: f32[M, N], *, ROLES=False, ROWS=64, GEMM=False):
+        launch(grid=1, warps=4, specialize=ROLES)
+        for k in pipelined(cdiv(N, ROWS), stages=2):
+            total = accumulator(f32[64, ROWS])
+            if GEMM:
+                gemm(total, A, A[:ROWS].T)
+            total += f32(X.tile(ROWS, 64)[k, 0].T)
+            copy(Y.tile(64, ROWS)[0, k], total)
+"""
+
+
+@with_and_without_roles
+@pytest.mark.parametrize("rows, gemm", [(64, False), (64, True), (20, False)])
+def test_a_transposed_tile_on_its_way_to_registers(device, rows, gemm, roles):
+    defines = {"ROLES": roles, "ROWS": rows, "GEMM": gemm}
+    x, y = integers((200, 56)), np.zeros((56, 200), f32)
+    check(device, TRANSPOSED, x, integers((64, 64)), y, **defines)
+    scheduled = tirxc.emit(textwrap.dedent(TRANSPOSED), "tirx", arch=device.arch, defines=defines)
+    assert "copy_async(X_tile[" in scheduled
