@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analysis/dependence.h"
-#include "schedule/order.h"
+#include "schedule/mma_order.h"
 #include "support/text.h"
 
 static const char *step_text(Job *job, const Step *step) {
@@ -91,25 +91,12 @@ void tx_schedule_compute_loop(Plan *plan, Stmt *loop, int registers) {
     tx_expand(&schedule);
 }
 
-/* The MMA role's waits depend on both other roles, so every channel of the loop must be spare, and
- * not only its own. */
-static bool has_only_spare_channels(const Plan *plan, const Stmt *original) {
-    for (int i = 0; i < plan->channels.count; i++) {
-        const Channel *channel = plan->channels.at[i];
-        int taken = 0;
-        TX_EACH_STMT (s, &original->body) {
-            if (!tx_is_op(s, OP_WAIT) || tx_operand_buffer(s, 0) != channel->empty) continue;
-            if (++taken > 1 || channel->stages < 2 || tx_enclosing_loop(s) != original)
-                return false;
-        }
-    }
-    return true;
-}
-
-void tx_schedule_mma_loop(Plan *plan, const Stmt *original, Stmt *loop) {
-    if (!plan->operands_full || !is_small(loop) || !has_only_spare_channels(plan, original)) return;
+void tx_schedule_mma_loop(Plan *plan, Stmt *original, Stmt *loop) {
+    if (!plan->operands_full || !is_small(loop)) return;
     Graph graph = tx_build_graph(&(Body){.plan = plan, .loop = loop});
-    Schedule schedule = tx_order_mmas(&graph);
-    explain(&schedule, "the MMA role runs");
-    if (tx_delays_gemm(&schedule)) tx_expand(&schedule);
+    MmaOrder order;
+    if (!tx_search_mma_order(&graph, original, &order)) return;
+    explain(&order.schedule, "the MMA role runs");
+    tx_expand(&order.schedule);
+    if (order.place) tx_delay_epilogue(plan, &order.epilogue, order.place);
 }

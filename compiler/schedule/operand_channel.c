@@ -14,6 +14,7 @@
  *
  * Acquiring changes nothing, so it may be repeated, and it passes at once the first time. */
 #include "analysis/dependence.h"
+#include "ir/tiles.h"
 #include "schedule/plan.h"
 
 typedef VEC(const Buffer *) BufferList;
@@ -88,6 +89,54 @@ static bool leaves_them_alone(const Operands *operands, Stmt *s) {
     return !(users(operands, s) & BY_COMPUTE) && tx_exits(operands->plan->job, s).count == 0;
 }
 
+/* Whether the statement is cheap work towards an operand: a declaration, a conversion or the copy.
+ */
+static bool stages_operand(const Operands *operands, Stmt *s) {
+    if (tx_is_op(s, OP_COPY))
+        return is_among(operands, tx_dst_of(s)->buffer) &&
+               tx_src_of(s)->buffer->space == SPACE_FRAGMENT;
+    const Expr *value = tx_is_op(s, OP_ASSIGN) ? s->value->args[1] : NULL;
+    return s->kind == STMT_DECLARE ||
+           (value && value->op == OP_CONVERT && tx_is_view_in(value->args[0], SPACE_FRAGMENT) &&
+            tx_is_view_in(s->value->args[0], SPACE_FRAGMENT));
+}
+
+/* Whether `s` may go ahead of the statements from `first` to before `stop`. A stage of a channel
+ * may be written only after the wait for it. */
+static bool may_overtake(const Plan *plan, Stmt *s, Stmt *first, const Stmt *stop) {
+    const Channel *channel =
+        tx_is_op(s, OP_COPY) ? tx_channel_of(plan, tx_dst_of(s)->buffer) : NULL;
+    for (Stmt *other = first; other != stop; other = other->next)
+        if (tx_depends(plan->job, other, s) || (channel && tx_mentions(other, channel->full)))
+            return false;
+    return true;
+}
+
+/* A write of the next gemm's operand would wait for the MMAs from `first` on, and that gemm for the
+ * write. If nothing else of the compute role's lies between, it moves ahead of them. Returns
+ * whether one did. */
+static bool gather_write(const Operands *operands, Stmt *first) {
+    const Plan *plan = operands->plan;
+    Stmt *write = first->next;
+    for (; write && leaves_them_alone(operands, write); write = write->next)
+        if (write->kind == STMT_EVAL && !tx_is_mma(plan, write) && !tx_is_op(write, OP_ARRIVE) &&
+            !stages_operand(operands, write))
+            return false;
+    if (!write || !stages_operand(operands, write)) return false;
+    Stmt *begin = write;
+    while (begin->prev != first && stages_operand(operands, begin->prev) &&
+           (begin->prev->kind == STMT_DECLARE || tx_depends(plan->job, begin->prev, write)))
+        begin = begin->prev;
+    for (Stmt *s = begin; s != write->next; s = s->next)
+        if (!may_overtake(plan, s, first, begin)) return false;
+    Builder b = tx_build_before(plan->kernel, first);
+    for (Stmt *s = begin, *end = write->next, *next; s != end; s = next) {
+        next = s->next;
+        tx_move(&b, s);
+    }
+    return true;
+}
+
 static void begin_stretch(const Operands *operands, Builder *b) {
     Plan *plan = operands->plan;
     if (operands->has_shared) tx_emit_fence(b, "async");
@@ -107,6 +156,7 @@ static Stmt *end_stretch(const Operands *operands, Builder *b) {
  */
 static Stmt *publish(Operands *operands, Stmt *first) {
     Plan *plan = operands->plan;
+    while (gather_write(operands, first)) continue;
     Stmt *last = first;
     for (Stmt *s = first->next; s && leaves_them_alone(operands, s); s = s->next)
         if (users(operands, s)) last = s;

@@ -35,8 +35,6 @@ static inline const Step *tx_step_at(const Schedule *schedule, int place) {
 Schedule tx_keep_order(const Graph *graph);
 /* The quickest that it finds for threads with so many `registers` (0: as many as can be). */
 Schedule tx_search_order(const Graph *graph, int registers);
-/* For the MMA role: what needs nothing of the compute role goes an iteration ahead. */
-Schedule tx_order_mmas(const Graph *graph);
 bool tx_delays_gemm(const Schedule *schedule);
 Estimate tx_estimate(const Schedule *schedule);
 
@@ -51,7 +49,8 @@ void tx_play_ping_pong(Plan *plan, Stmt *first, Stmt *last);
 /* Keeps the source's order. Returns whether a batch runs on into the next iteration. */
 bool tx_overlap_in_place(Plan *plan, Stmt *loop);
 void tx_schedule_compute_loop(Plan *plan, Stmt *loop, int registers);
-/* The MMA role's copy of a loop; the original still has every role's statements. */
-void tx_schedule_mma_loop(Plan *plan, const Stmt *original, Stmt *loop);
+/* The MMA role's copy of a loop; the original still has every role's statements, and the compute
+ * role's epilogue in it may be delayed. */
+void tx_schedule_mma_loop(Plan *plan, Stmt *original, Stmt *loop);
 
 #endif

@@ -28,14 +28,16 @@ static int round_up(int registers) {
 }
 
 /* A thread that only issues work holds a stage and a parity for each channel, and for each gemm its
- * operands' bases and two barriers' addresses. One that copies also holds addresses, and the data
- * on its way. */
+ * operands' bases and two barriers' addresses. If it takes operands from the compute role, it also
+ * keeps the last iteration's stages for its delayed gemms. One that copies also holds addresses,
+ * and the data on its way. */
 static Need helpers_need(const Plan *plan, int compute_groups) {
     enum { FEW = 32, ISSUING = 40, ISSUING_MANY = 56, FOR_LOOPS = 16 };
     enum { COPYING = 72, COPYING_FREELY = 128 };
     if (tx_is_filled_by(plan, FILL_THREADS)) return (Need){COPYING, COPYING, COPYING_FREELY};
     int usual = compute_groups > 2 ? FEW : ISSUING;
-    int held = round_up(FOR_LOOPS + 2 * plan->channels.count + 4 * plan->mmas.count);
+    int for_channel = plan->operands_full ? 4 : 2;
+    int held = round_up(FOR_LOOPS + for_channel * plan->channels.count + 4 * plan->mmas.count);
     int wanted = (int)tx_max64(usual, held);
     if (plan->mmas.count == 0) return (Need){FEWEST, usual, wanted};
     return (Need){usual, (int)tx_min64(wanted, ISSUING_MANY), wanted};

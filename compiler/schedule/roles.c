@@ -43,7 +43,7 @@ static void reorder_mmas(Plan *plan, const Slice *slice, const Substitution *cop
     StmtList stmts = tx_list_stmts(plan->job, role);
     for (int i = stmts.count - 1; i >= 0; i--) {
         for (int j = 0; j < slice->kept.count && stmts.at[i]->kind == STMT_FOR; j++) {
-            const Stmt *original = slice->kept.at[j];
+            Stmt *original = slice->kept.at[j];
             if (original->kind == STMT_FOR &&
                 copies->vars.at[original->var->id]->var == stmts.at[i]->var)
                 tx_schedule_mma_loop(plan, original, stmts.at[i]);

@@ -278,26 +278,3 @@ Schedule tx_search_order(const Graph *graph, int registers) {
     search.best.is_ping_pong = tx_delays_gemm(&search.best) && can_play_ping_pong(&search.best);
     return search.best;
 }
-
-/* The MMA role */
-
-static bool publishes_accumulator(const Step *step) {
-    return step->kind == STEP_RELEASE && tx_operand_buffer(step->stmt, 0) == step->channel->full;
-}
-
-Schedule tx_order_mmas(const Graph *graph) {
-    Schedule schedule = source_order(graph);
-    const Buffer *operands = graph->plan->operands_full;
-    int count = graph->steps.count, cut = 0, wait = 0;
-    for (; wait < count && !tx_mentions(graph->steps.at[wait].stmt, operands); wait++)
-        if (publishes_accumulator(&graph->steps.at[wait])) cut = wait + 1;
-    if (wait == count || cut == 0) return schedule;
-    for (int later = cut; later < count; later++) {
-        Stmt *s = graph->steps.at[later].stmt;
-        if (tx_exits(graph->plan->job, s).count > 0) return schedule;
-        for (int earlier = 0; earlier < cut; earlier++)
-            if (tx_edges(graph, later, earlier) & EDGE_NEXT) return schedule;
-    }
-    for (int later = cut; later < count; later++) schedule.is_delayed[later] = true;
-    return schedule;
-}

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import warnings
 
 import numpy as np
 import pytest
@@ -63,9 +64,23 @@ OVER_SCORES = {
 def test_an_operand_goes_over_a_spent_accumulator(device, form):
     source = two_tiles(OVER_SCORES[form])
     text = printed(source)
-    assert len(re.findall(r"gemm_async\(outs_\d, s\.view\(f16\)", text)) == 2
+    assert set(re.findall(r"gemm_async\(outs_\d, ([\w.]+)", text)) == {"s.view"}
     assert "v = shared(f16[2, 128, 128]" in text
     check_two_tiles(device, source)
+
+
+def order(source):
+    """The accumulators of the gemms in the MMA role's loop over `j`."""
+    loop = re.search(r'role\("mma".*?\n( +)for j in (.*?)\n(?!\1 )', printed(source), re.DOTALL)
+    return re.findall(r"gemm_async\((\w+)", loop[2])
+
+
+@pytest.mark.parametrize("form", OVER_SCORES)
+@pytest.mark.parametrize("trips", [0, 1])
+def test_the_gemms_of_two_tiles_are_interleaved(device, form, trips):
+    source = two_tiles(OVER_SCORES[form])
+    assert order(source) == ["s", "outs_1", "s", "outs_0"]
+    check_two_tiles(device, source, trips=trips)
 
 
 def test_gemms_that_read_one_stage_do_not_make_the_mma_role_spill():
@@ -141,3 +156,94 @@ def test_an_operand_that_a_loop_leaves_alone_is_handed_over_once(device):
     loop = re.search(r'role\("mma".*?\n( +)for j in (.*?)\n\1\S', printed(SCALED), re.DOTALL)[2]
     assert loop.count("gemm_async(") == 2 and loop.count("operands_full") == 1
     check(device, SCALED, integers((384, 32)), integers((192, 32)), np.ones((384, 32), f32), 0)
+
+
+def chain(before="pass", after="pass", stages=2):
+    """Each iteration ends with an epilogue, which stores the last gemm's result."""
+    return f"""{CLIP}
+    @kernel
+    def main(A: f16[128, 64], X: f16[L, 64], Y: f32[M, 64], S: f32[128], n: i32):
+        launch(grid=1, warps=4, specialize=True)
+        a, x = shared(f16[128, 64]), shared(f16[64, 64])
+        copy(a, A)
+        total = full(f32[128], 0)
+        for j in pipelined(n, stages={stages}):
+            {before}
+            copy(x, X.tile(64, 64)[j, 0])
+            s = accumulator(f32[128, 64])
+            gemm(s, a, x.T)
+            p = clip(s + total[:, None])
+            y = accumulator(f32[128, 32])
+            gemm(y, p, x[:, :32])
+            {after}
+            copy(Y.tile(128, 32)[j, 0], y)
+        copy(S, total)
+    """
+
+
+CHAINS = {
+    "plain": (chain(stages=3), True),
+    "skipping": (chain(before="if j % 3 == 1: continue", stages=3), True),
+    "leaving": (chain(before="if j == 3: break", stages=3), True),
+    "one stage": (chain(stages=1), None),
+    "it feeds the next iteration": (chain(after="total[:] = max(y, axis=1)"), False),
+    "it may jump": (chain(after="if j == 1: continue"), False),
+    "the next iteration reads its store": (
+        chain(before="total[:] = max(Y.tile(128, 32)[max(j - 1, 0), 0], axis=1)"),
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("form", CHAINS)
+def test_an_epilogue_runs_in_the_next_iteration(device, form):
+    source, is_delayed = CHAINS[form]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*this load is not pipelined")
+        compute = printed(source).split('role("compute"')[1]
+        assert is_delayed in (None, "y_parity_before" in compute)
+        for trips in 0, 1, 5:
+            outputs = np.ones((640, 64), f32), np.ones(128, f32)
+            check(device, source, integers((128, 64)), integers((320, 64)), *outputs, trips)
+
+
+def test_a_loop_that_never_runs_within_another(device):
+    source = """
+    @kernel
+    def main(A: f16[128, 64], X: f16[L, 64], Y: f32[M, 32], n: i32):
+        launch(grid=1, warps=8, specialize=True)
+        a, x, w = shared(f16[128, 64]), shared(f16[64, 64]), shared(f16[64, 32])
+        for i in range(n):
+            copy(a, A)
+            for j in pipelined(0, stages=2):
+                copy(x, X.tile(64, 64)[j, 0])
+                s = accumulator(f32[128, 64])
+                gemm(s, a, x)
+                copy(w, X.tile(64, 32)[j, 0])
+                y = accumulator(f32[128, 32])
+                gemm(y, f16(s), w)
+                atomic_add(Y.tile(128, 32)[j, 0], y)
+    """
+    check(device, source, integers((128, 64)), integers((64, 64)), np.ones((128, 32), f32), 2)
+
+
+def test_operands_that_are_ready_together_are_handed_over_together(device):
+    source = f"""{CLIP}
+    @kernel
+    def main(A: f16[128, 64], X: f16[L, 64], Y: f32[2, 128, 64]):
+        launch(grid=1, warps=4, specialize=True)
+        a, x = shared(f16[128, 64]), shared(f16[64, 64])
+        copy(a, A)
+        first, second = accumulator(f32[128, 64]), accumulator(f32[128, 64])
+        for j in pipelined(cdiv(L, 64)):
+            copy(x, X.tile(64, 64)[j, 0])
+            s = accumulator(f32[128, 64])
+            gemm(s, a, x.T)
+            p, q = clip(s), s + 1
+            gemm(first, p, x)
+            gemm(second, f16(q), x)
+        copy(Y[0], first)
+        copy(Y[1], second)
+    """
+    assert printed(source).count("operands_full[0].arrive") == 1
+    check(device, source, integers((128, 64)), integers((192, 64)), np.ones((2, 128, 64), f32))

@@ -44,6 +44,9 @@ class GemmChains:
         self.room = REGISTERS
         if k.threads == 256 and k.chance(0.15):  # these outgrow TMEM unless it is reused
             self.widths, self.room = (64, 128, 128), 3 * REGISTERS
+        self.is_square = k.threads == 256 and k.chance(0.12)  # so that operands go over results
+        if self.is_square:
+            self.rows, self.widths, self.room = 128, (128,), 4 * REGISTERS
         self.restlessness = k.pick(0, 0, 0, 0.1, 0.25)  # how often a branch or a jump comes
         self.registers = self.shared_bytes = 0
         self.tiles = []  # those that this line can read
@@ -70,7 +73,9 @@ class GemmChains:
                 first = k.pick(0, 0, 0, f"{k.scalar()} % 2")
                 loop = f"pipelined({first}, {self.trips}, stages={k.pick(1, 2, 2, 2, 3, 4)})"
                 with k.loop_block(f"for {self.index} in {loop}:", self.index):
-                    self.chain(k.pick(1, 2, 2, 2, 3, 3, 4, 4, 5, 5))
+                    self.chain(
+                        k.pick(*(4, 5) if self.is_square else (1, 2, 2, 2, 3, 3, 4, 4, 5, 5))
+                    )
             for text in self.epilogue:
                 k.line(text)
 
@@ -194,7 +199,10 @@ class GemmChains:
         name = self.buffer("x", rows, columns)
         if is_resident:
             row = k.pick(f"({self.turn}) % {BLOCKS}", f"({self.turn}) % {BLOCKS}", 0)
-            self.prologue.append(f"copy({name}, {self.matrix(rows, columns)}[{row}, {column}])")
+            sign = k.pick("", "", "", "-")  # with one, the threads write the buffer
+            self.prologue.append(
+                f"copy({name}, {sign}{self.matrix(rows, columns)}[{row}, {column}])"
+            )
         elif k.chance(0.1) and self.trips != "0":  # a slice that is always empty is an error
             left = f"{self.trips} * {rows} - {k.pick(0, 5, rows - 1)} - {self.index} * {rows}"
             page = self.cache(rows, columns, self.page(self.index), f": {left}")
@@ -257,7 +265,9 @@ class GemmChains:
     # Gemms
 
     def width(self):
-        has_room = self.registers < self.room and self.shared_bytes < SHARED_BYTES
+        has_room = self.registers < self.room and (
+            self.is_square or self.shared_bytes < SHARED_BYTES
+        )
         return self.k.pick(*self.widths) if has_room else 16
 
     def operands(self, gemms_left):
