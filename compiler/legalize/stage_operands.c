@@ -264,6 +264,7 @@ static void stage(Kernel *kernel, Stmt *s, StagedCopies *copies) {
 }
 
 void tx_stage_operands(Kernel *kernel) {
+    tx_align_cursors(kernel);
     tx_inline_index_tiles(kernel);
     tx_find_local_tiles(kernel);
     tx_load_operands_to_shared(kernel);

@@ -10,6 +10,7 @@
 /* A tile of TMEM that would take more of a thread's registers goes through them in chunks. */
 enum { TX_MAX_WHOLE_REGISTERS = 64, TX_CHUNK_COLUMNS = 64 };
 
+void tx_align_cursors(Kernel *kernel);
 void tx_inline_index_tiles(Kernel *kernel);
 void tx_place_accumulators(Kernel *kernel);
 void tx_find_local_tiles(Kernel *kernel);

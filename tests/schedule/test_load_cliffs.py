@@ -69,6 +69,20 @@ TRANSPOSED = """
                 gemm(total, A, A[:ROWS].T)
             total += f32(X.tile(ROWS, 64)[k, 0].T)
             copy(Y.tile(64, ROWS)[0, k], total)
+
+
+CURSOR = """
+    @kernel
+    def main(X: f16[64, K], Y: f32[64, 64], n: i32, *, ROLES=True):
+        launch(grid=1, warps=4, specialize=ROLES)
+        acc = accumulator(f32[64, 64])
+        at: i32 = 16 * n
+        behind: i32 = 0
+        for j in pipelined(7, stages=3):
+            gemm(acc, X[:, at : at + 32], X[:, behind : behind + 32].T)
+            behind = at
+            STEP
+        copy(Y, acc)
 """
 
 
@@ -80,3 +94,17 @@ def test_a_transposed_tile_on_its_way_to_registers(device, rows, gemm, roles):
     check(device, TRANSPOSED, x, integers((64, 64)), y, **defines)
     scheduled = tirxc.emit(textwrap.dedent(TRANSPOSED), "tirx", arch=device.arch, defines=defines)
     assert "copy_async(X_tile[" in scheduled
+
+
+@pytest.mark.parametrize(
+    ("step", "warning"),
+    [
+        ("at += 32", None),
+        ("at = (at + 8 * j) % 96 if j > 2 else min(at - 8, 64)", None),
+        ("at += 32 if j != 5 else 4", "multiple of 16 bytes"),
+        ("at = at // 2 + 64", "multiple of 16 bytes"),
+    ],
+)
+def test_cursor_that_steps_by_multiples(device, roles, step, warning):
+    args = integers((64, 200)), np.zeros((64, 64), f32), 1
+    check(device, CURSOR.replace("STEP", step), *args, warning=warning, ROLES=roles)
