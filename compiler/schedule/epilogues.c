@@ -9,7 +9,7 @@
  *
  * Each chunk is one more live range of that channel, so it takes no memory, and arrives while the
  * loop's last gemms run. Threads would fetch it from the tensor a few bytes of many rows at a time,
- * with the tensor cores idle. */
+ * with the tensor cores idle. A tile that is loaded before the loop goes the same way. */
 #include "analysis/dependence.h"
 #include "ir/tiles.h"
 #include "schedule/makers.h"
@@ -31,10 +31,6 @@ typedef struct Guest {
 typedef VEC(Guest) GuestList;
 
 /* Deciding */
-
-static bool follows_loop(const Channel *channel, const Stmt *load) {
-    return channel->kind->loop && tx_precedes(channel->kind->loop, load);
-}
 
 static bool is_open_at(const Channel *channel, const Stmt *s) {
     for (int i = 0; i < channel->ranges.count; i++)
@@ -63,8 +59,8 @@ static bool find_place(Builder *b, Buffer *slot, DType dtype, Shape chunk, View 
 /* Returns NULL, or why the channel has no stage that could take the load's chunks. */
 static const char *find_part(Builder *b, Guest *guest, Shape chunk) {
     const LiveRange *kind = guest->channel->kind;
-    if (kind->used_by_mma)
-        return "the MMA role runs the next gemms meanwhile, and needs the stages";
+    if (kind->used_by_mma) return "only the MMA role reads the loop's stages";
+    if (b->kernel->teams > 1) return "it runs under the other team's MMAs, which need the stages";
     /* Only a tile from the other CTAs keeps this one's releases in step with theirs. */
     if (kind->is_multicast) return "the cluster's CTAs fill the loop's stages together";
     const View *src = tx_src_of(guest->load);
@@ -109,7 +105,7 @@ static void consider(const Plan *plan, Stmt *load, GuestList *guests) {
     const char *reason = NULL;
     for (int i = 0; i < plan->channels.count; i++) {
         Guest guest = {load, .channel = plan->channels.at[i]};
-        if (!follows_loop(guest.channel, load)) continue;
+        if (!guest.channel->kind->loop) continue;
         reason = refusal(&b, load, chunk);
         if (!reason) reason = find_part(&b, &guest, chunk);
         if (reason) continue;

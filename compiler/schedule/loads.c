@@ -303,15 +303,13 @@ static void add_range(Plan *plan, LiveRange *range) {
     VEC_PUSH(plan->job, &plan->ranges, range);
 }
 
-/* Whether it is a small operand of the work after a pipelined loop, which the load role can fetch
- * while that loop ends. */
+/* Whether it is a small operand that the load role can fetch while a pipelined loop ends: one
+ * before it, or one in the previous iteration of a loop around both. */
 static bool is_for_epilogue(const Plan *plan, const Stmt *s) {
     if (plan->mode != MODE_ROLES || plan->leaves_small_loads || !tx_is_small_load(s)) return false;
     const Stmt *outer = tx_enclosing_loop(s);
-    for (int i = 0; i < plan->ranges.count; i++) {
-        const Stmt *loop = plan->ranges.at[i]->loop;
-        if (loop && (!outer || tx_contains(outer, loop))) return true;
-    }
+    TX_EACH_STMT (loop, outer ? &outer->body : &plan->kernel->body)
+        if (loop->stages > 0) return outer || tx_precedes(loop, s);
     return false;
 }
 

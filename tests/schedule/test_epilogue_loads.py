@@ -54,6 +54,14 @@ def test_epilogues_keep_their_result(device, epilogue):
     check(device, source_of(epilogue), *arguments())
 
 
+def test_operands_that_come_before_the_loop(device):
+    start = f"acc = accumulator(f32[64, 128])\n        acc += f32(r) * load({ROWS})[:, None]"
+    source = source_of("residual").replace("acc = accumulator(f32[64, 128])", start)
+    check(device, source, *arguments())
+    compute = tirxc.emit(source, "tirx", arch="sm_90a").partition('role("compute"')[2]
+    assert compute and not re.search(r"\b[RE](\.tile|\[i)", compute)
+
+
 def test_beside_a_multicast_tile(device):
     check(device, source_of("two"), *arguments(), CLUSTER=2)
 
