@@ -69,6 +69,17 @@ TRANSPOSED = """
                 gemm(total, A, A[:ROWS].T)
             total += f32(X.tile(ROWS, 64)[k, 0].T)
             copy(Y.tile(64, ROWS)[0, k], total)
+"""
+
+
+@with_and_without_roles
+@pytest.mark.parametrize("rows, gemm", [(64, False), (64, True), (20, False)])
+def test_a_transposed_tile_on_its_way_to_registers(device, rows, gemm, roles):
+    defines = {"ROLES": roles, "ROWS": rows, "GEMM": gemm}
+    x, y = integers((200, 56)), np.zeros((56, 200), f32)
+    check(device, TRANSPOSED, x, integers((64, 64)), y, **defines)
+    scheduled = tirxc.emit(textwrap.dedent(TRANSPOSED), "tirx", arch=device.arch, defines=defines)
+    assert "copy_async(X_tile[" in scheduled
 
 
 CURSOR = """
@@ -87,15 +98,6 @@ CURSOR = """
 
 
 @with_and_without_roles
-@pytest.mark.parametrize("rows, gemm", [(64, False), (64, True), (20, False)])
-def test_a_transposed_tile_on_its_way_to_registers(device, rows, gemm, roles):
-    defines = {"ROLES": roles, "ROWS": rows, "GEMM": gemm}
-    x, y = integers((200, 56)), np.zeros((56, 200), f32)
-    check(device, TRANSPOSED, x, integers((64, 64)), y, **defines)
-    scheduled = tirxc.emit(textwrap.dedent(TRANSPOSED), "tirx", arch=device.arch, defines=defines)
-    assert "copy_async(X_tile[" in scheduled
-
-
 @pytest.mark.parametrize(
     ("step", "warning"),
     [
