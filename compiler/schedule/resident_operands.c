@@ -12,7 +12,10 @@
 #include "paths/mma/mma.h"
 #include "paths/path.h"
 #include "schedule/registers.h"
+#include "support/numbers.h"
 #include "support/text.h"
+
+enum { USUAL_REGISTERS = 232 };
 
 static bool is_invariant(Kernel *kernel, Stmt *loop, Expr *a) {
     const Buffer *buffer = a->view->buffer;
@@ -45,7 +48,9 @@ static void keep_operand(Kernel *kernel, Stmt *loop, Stmt *gemm) {
     TX_EMIT(&b, OP_COPY, tx_whole(&b, resident), a);
     Expr *from_shared = gemm->value;
     site.op = gemm->value = tx_with_operand(&b, from_shared, GEMM_A, tx_whole(&b, resident));
-    if (takes_wgmma(&site) && tx_overlapped_need(kernel) <= tx_most_compute_registers(kernel)) {
+    /* The gain of 3% is not worth the last registers, whose loss costs far more. */
+    int room = (int)tx_min64(tx_most_compute_registers(kernel), USUAL_REGISTERS);
+    if (takes_wgmma(&site) && tx_overlapped_need(kernel) <= room) {
         tx_remark(b.job, gemm->loc, "`%s` is read into registers once, before the loop",
                   a->view->buffer->name);
         return;
