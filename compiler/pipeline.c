@@ -61,14 +61,20 @@ static const Pass passes[] = {
     {"lower", tx_lower},
 };
 
+/* The scheduler's steps follow the passes. */
 const char *tx_pass_name(int index) {
-    return index < TX_COUNT(passes) ? passes[index].name : NULL;
+    return index < TX_COUNT(passes) ? passes[index].name
+                                    : tx_schedule_step_name(index - TX_COUNT(passes));
+}
+
+static int number_of(const char *name) {
+    for (int i = 0; name && tx_pass_name(i); i++)
+        if (strcmp(tx_pass_name(i), name) == 0) return i;
+    return -1;
 }
 
 bool tx_is_pass_name(const char *name) {
-    for (int i = 0; i < TX_COUNT(passes); i++)
-        if (strcmp(passes[i].name, name) == 0) return true;
-    return false;
+    return number_of(name) >= 0;
 }
 
 /* Layouts take longer to verify, so only the passes that set them, and the last before lowering,
@@ -82,6 +88,10 @@ void tx_run_passes(Kernel *kernel, const PassOptions *options) {
     kernel->job->subject = kernel->loc;
     if (options->sequential) tx_forget_scheduling(kernel);
     for (const Pass *pass = passes; pass < passes + TX_COUNT(passes); pass++) {
+        if (pass->run == tx_schedule && number_of(options->stop_after) >= TX_COUNT(passes)) {
+            tx_schedule_until(kernel, options->stop_after);
+            return;
+        }
         pass->run(kernel);
         if (kernel->job->status != JOB_OK) tx_abandon(kernel->job);
         tx_verify(kernel, pass->name);

@@ -79,7 +79,7 @@ static void explain_direct_store(Job *job, const Stmt *store, const char *reason
               reason);
 }
 
-void tx_explain_plan(const Plan *plan) {
+void tx_explain_plan(Plan *plan) {
     Job *job = plan->job;
     for (int i = 0; i < plan->ranges.count; i++) explain_range(plan, plan->ranges.at[i]);
     for (int i = 0; i < plan->declined.count; i++) explain_declined(plan, &plan->declined.at[i]);

@@ -28,7 +28,7 @@ typedef struct Taken {
 
 Builder tx_build_as(Plan *plan, Builder *b, RoleKind role_kind) {
     if (role_kind == ROLE_COMPUTE) return *b;
-    Stmt *mark = tx_role(b, (Role){.warps = 1});
+    Stmt *mark = tx_role(b, (Role){role_kind == ROLE_LOAD ? "load" : "mma", .warps = 1});
     VEC_PUSH(plan->job, &plan->marks[role_kind], mark);
     return tx_build_inside(plan->kernel, mark);
 }

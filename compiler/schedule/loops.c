@@ -76,7 +76,7 @@ bool tx_overlap_in_place(Plan *plan, Stmt *loop) {
     return schedule.carries;
 }
 
-void tx_schedule_compute_loop(Plan *plan, Stmt *loop, int registers) {
+static void schedule_compute_loop(Plan *plan, Stmt *loop, int registers) {
     Body body = prepare(plan, loop);
     if (body.wgmmas.count == 0) return;
     StmtList copies = tx_copy_operands(&body);
@@ -89,6 +89,46 @@ void tx_schedule_compute_loop(Plan *plan, Stmt *loop, int registers) {
     }
     explain(&schedule, "the compute role runs");
     tx_expand(&schedule);
+}
+
+void tx_schedule_compute_loops(Plan *plan) {
+    int registers = plan->compute->role.registers;
+    StmtList stmts = tx_list_stmts(plan->job, &plan->compute->body);
+    for (int i = stmts.count - 1; i >= 0; i--)
+        if (tx_is_loop(stmts.at[i])) schedule_compute_loop(plan, stmts.at[i], registers);
+    if (registers) tx_restore_zeroing(plan->kernel, registers);
+}
+
+static void append_edges(Text *text, const Graph *graph, int from, unsigned edge,
+                         const char *label) {
+    for (int to = 0; to < graph->steps.count; to++) {
+        if (!(tx_edges(graph, from, to) & edge)) continue;
+        tx_append(text, "%s %d", label, to);
+        label = "";
+    }
+}
+
+static void show_graph(const Graph *graph) {
+    Job *job = graph->plan->job;
+    Text text = {.job = job};
+    for (int i = 0; i < graph->steps.count; i++) {
+        const char *step = step_text(job, &graph->steps.at[i]);
+        tx_append(&text, "\n%d: %s", i, step ? step : "scalars");
+        append_edges(&text, graph, i, EDGE_SAME, "; before");
+        append_edges(&text, graph, i, EDGE_NEXT, "; before the next iteration's");
+        append_edges(&text, graph, i, EDGE_FINISHED, "; not running during");
+    }
+    tx_remark(job, graph->loop->loc, "the steps of this loop:%s", tx_text(&text));
+}
+
+void tx_show_graphs(Plan *plan) {
+    StmtList stmts = tx_list_stmts(plan->job, &plan->compute->body);
+    for (int i = 0; i < stmts.count; i++) {
+        Body body = tx_is_loop(stmts.at[i]) ? prepare(plan, stmts.at[i]) : (Body){0};
+        if (body.wgmmas.count == 0) continue;
+        Graph graph = tx_build_graph(&body);
+        show_graph(&graph);
+    }
 }
 
 void tx_schedule_mma_loop(Plan *plan, Stmt *original, Stmt *loop) {

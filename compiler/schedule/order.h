@@ -48,7 +48,9 @@ void tx_play_ping_pong(Plan *plan, Stmt *first, Stmt *last);
 
 /* Keeps the source's order. Returns whether a batch runs on into the next iteration. */
 bool tx_overlap_in_place(Plan *plan, Stmt *loop);
-void tx_schedule_compute_loop(Plan *plan, Stmt *loop, int registers);
+void tx_schedule_compute_loops(Plan *plan);
+/* Goes only as far as the graphs of those loops, and remarks on each step's edges. */
+void tx_show_graphs(Plan *plan);
 /* The MMA role's copy of a loop; the original still has every role's statements, and the compute
  * role's epilogue in it may be delayed. */
 void tx_schedule_mma_loop(Plan *plan, Stmt *original, Stmt *loop);

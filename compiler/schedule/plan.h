@@ -142,7 +142,8 @@ typedef struct Plan {
     /* Nested `role` statements that stand, until slicing, around what other roles run. */
     StmtList marks[ROLE_COMPUTE];
     Buffer *operands_full, *operands_empty; /* for what the compute role hands to the MMA role */
-    Buffer *turns; /* named barriers that stagger the compute role's warpgroups */
+    Stmt *compute;                          /* that role, once they are split */
+    Buffer *turns; /* named barriers on which the warpgroups play ping-pong */
 } Plan;
 
 /* Preparing. The kernel stays sequential. */
@@ -164,7 +165,7 @@ void tx_plan_channels(Plan *plan);
 void tx_plan_stores(Plan *plan);
 /* Chooses the numbers of stages and slots. Returns NULL, or why even the fewest do not fit. */
 const char *tx_plan_memory(Plan *plan);
-void tx_explain_plan(const Plan *plan);
+void tx_explain_plan(Plan *plan);
 
 /* Rewriting, in this order. */
 

@@ -11,7 +11,6 @@
 #include "schedule/order.h"
 #include "schedule/registers.h"
 #include "schedule/slice.h"
-#include "schedule/teams.h"
 
 static bool is_shared_by_roles(const Plan *plan, const Buffer *buffer) {
     for (RoleKind role_kind = 0; role_kind < ROLE_COMPUTE; role_kind++)
@@ -74,6 +73,7 @@ void tx_split_roles(Plan *plan) {
     Budget budget = tx_budget_registers(plan);
     Builder b = tx_build_at_end(kernel, &kernel->body, kernel->launch_loc);
     Stmt *compute = tx_role(&b, (Role){"compute", kernel->warps, .registers = budget.compute});
+    plan->compute = compute;
     Builder inside = tx_build_inside(kernel, compute);
     while (kernel->body.first != compute) tx_move(&inside, kernel->body.first);
     hoist(plan, compute);
@@ -88,10 +88,4 @@ void tx_split_roles(Plan *plan) {
         tx_remark(plan->job, kernel->launch_loc,
                   "a thread of the compute role gets %d registers, and the others %d",
                   budget.compute, budget.helpers);
-
-    StmtList stmts = tx_list_stmts(plan->job, &compute->body);
-    for (int i = stmts.count - 1; i >= 0; i--)
-        if (tx_is_loop(stmts.at[i])) tx_schedule_compute_loop(plan, stmts.at[i], budget.compute);
-    if (budget.compute) tx_restore_zeroing(kernel, budget.compute);
-    tx_alternate_tiles(plan, compute);
 }

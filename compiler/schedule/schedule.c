@@ -7,8 +7,9 @@
 #include "analysis/dependence.h"
 #include "ir/tidy.h"
 #include "memory/allocator.h"
-#include "schedule/plan.h"
+#include "schedule/order.h"
 #include "schedule/resident_operands.h"
+#include "schedule/teams.h"
 #include "support/text.h"
 
 static bool find_peer_or_barrier(void *context, Expr *e) {
@@ -140,19 +141,51 @@ static void remove_unused_buffers(Kernel *kernel) {
     }
 }
 
-static void carry_out(Plan *plan) {
+static void hand_over(Plan *plan) {
     tx_make_mmas_async(plan);
     tx_emit_channels(plan);
     tx_hand_over_mmas(plan);
+}
+
+static void stage_stores(Plan *plan) {
     tx_stage_stores(plan);
     remove_unused_buffers(plan->kernel);
-    if (plan->mode == MODE_AHEAD) {
-        tx_run_loads_ahead(plan);
-    } else {
-        tx_split_roles(plan);
-        tx_expand_releases(plan);
-        plan->kernel->warps = 0;
+}
+
+enum { AHEAD = 1 << MODE_AHEAD, ROLES = 1 << MODE_ROLES };
+
+/* Each but the first carries a part of the plan out, in the modes that it is for. */
+static const struct {
+    const char *name;
+    unsigned modes;
+    void (*run)(Plan *plan);
+    bool only_shows; /* it runs only if it is the last */
+} steps[] = {
+    {"schedule.plan", AHEAD | ROLES, tx_explain_plan, false},
+    {"schedule.channels", AHEAD | ROLES, hand_over, false},
+    {"schedule.stores", AHEAD | ROLES, stage_stores, false},
+    {"schedule.ahead", AHEAD, tx_run_loads_ahead, false},
+    {"schedule.roles", ROLES, tx_split_roles, false},
+    {"schedule.graphs", ROLES, tx_show_graphs, true},
+    {"schedule.loops", ROLES, tx_schedule_compute_loops, false},
+    {"schedule.teams", ROLES, tx_alternate_tiles, false},
+    {"schedule.releases", ROLES, tx_expand_releases, false},
+};
+
+const char *tx_schedule_step_name(int index) {
+    return index < TX_COUNT(steps) ? steps[index].name : NULL;
+}
+
+/* Returns false if it has stopped early. */
+static bool carry_out(Plan *plan, const char *last) {
+    for (int i = 0; i < TX_COUNT(steps); i++) {
+        bool is_last = last && strcmp(last, steps[i].name) == 0;
+        if ((steps[i].modes >> plan->mode & 1) && (is_last || !steps[i].only_shows))
+            steps[i].run(plan);
+        if (is_last) return false;
     }
+    if (plan->mode == MODE_ROLES) plan->kernel->warps = 0;
+    return true;
 }
 
 /* Planning compares every load and gemm with every other. */
@@ -179,16 +212,14 @@ static bool fits(Kernel *kernel) {
 /* A plan may count on buffers that overlap, and carrying it out may then make them live together,
  * or asynchronous. So the allocator judges the result too. Returns false, with the kernel as it
  * was, if that does not fit. */
-static bool try_plan(Kernel *kernel, bool keeps_buffers_apart) {
+static bool try_plan(Kernel *kernel, bool keeps_buffers_apart, const char *last) {
     int diagnostics = kernel->job->diagnostics.count, warps = kernel->warps;
     Plan plan = {.keeps_buffers_apart = keeps_buffers_apart};
     if (!choose_plan(&plan, kernel)) return true;
     Block spare = {0};
     Builder b = tx_build_at_end(kernel, &spare, kernel->loc);
     if (plan.overlaps_buffers) tx_clone_block(&b, &kernel->body, &(Substitution){0});
-    tx_explain_plan(&plan);
-    carry_out(&plan);
-    if (!plan.overlaps_buffers || fits(kernel)) return true;
+    if (!carry_out(&plan, last) || !plan.overlaps_buffers || fits(kernel)) return true;
 
     kernel->job->diagnostics.count = diagnostics;
     kernel->warps = warps;
@@ -198,7 +229,7 @@ static bool try_plan(Kernel *kernel, bool keeps_buffers_apart) {
     return false;
 }
 
-static void schedule(Kernel *kernel) {
+static void schedule(Kernel *kernel, const char *last) {
     const Stmt *explicit = find_explicit(kernel);
     if (explicit) {
         tx_warning(kernel->job, explicit->loc,
@@ -211,17 +242,21 @@ static void schedule(Kernel *kernel) {
     tx_tidy(kernel); /* dead statements would only add dependences */
     tx_fold_zeroing(kernel);
     tx_keep_operands_in_registers(kernel);
-    if (!try_plan(kernel, false)) try_plan(kernel, true);
+    if (!try_plan(kernel, false, last)) try_plan(kernel, true, last);
 }
 
-void tx_schedule(Kernel *kernel) {
+void tx_schedule_until(Kernel *kernel, const char *last_step) {
     bool is_asked = kernel->specialize;
     TX_EACH_STMT (s, &kernel->body) is_asked |= s->stages > 0;
     if (is_asked)
-        schedule(kernel);
+        schedule(kernel, last_step);
     else if (!find_explicit(kernel))
         tx_fold_zeroing(kernel); /* pays in any order of running */
     tx_forget_scheduling(kernel);
+}
+
+void tx_schedule(Kernel *kernel) {
+    tx_schedule_until(kernel, NULL);
 }
 
 void tx_forget_scheduling(Kernel *kernel) {

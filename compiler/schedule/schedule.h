@@ -12,6 +12,9 @@ void tx_choose_teams(Kernel *kernel);
 /* Carries out `pipelined` and `specialize`, and clears both. Needs staging and layouts; leaves an
  * ordinary explicit kernel whose roles are not yet placed. */
 void tx_schedule(Kernel *kernel);
+/* The same, as far as one of its steps. What that leaves can be printed, but not compiled. */
+void tx_schedule_until(Kernel *kernel, const char *last_step);
+const char *tx_schedule_step_name(int index); /* NULL past the last */
 /* Clears them and changes nothing else. */
 void tx_forget_scheduling(Kernel *kernel);
 

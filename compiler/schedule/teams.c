@@ -130,7 +130,8 @@ static void skip_iteration(const Teams *t, Builder *b) {
     tx_remove(mark);
 }
 
-void tx_alternate_tiles(Plan *plan, Stmt *compute) {
+void tx_alternate_tiles(Plan *plan) {
+    Stmt *compute = plan->compute;
     Kernel *kernel = plan->kernel;
     if (kernel->teams < 2) return;
     Teams t = {plan, .outer = compute->body.last};

@@ -16,6 +16,6 @@ Stmt *tx_first_to_use_output(Job *job, const Block *block);
 bool tx_halve_tiles(Kernel *kernel, Stmt *loop, bool by_rows);
 
 /* Needs the compute role's loops expanded, and does nothing to a kernel of one team. */
-void tx_alternate_tiles(Plan *plan, Stmt *compute);
+void tx_alternate_tiles(Plan *plan);
 
 #endif
