@@ -3,7 +3,10 @@
  *
  *   before: copy(x, X[at : at + 512], fill=-inf)
  *   after:  copy(x, X[at : at + 512]); if N - at < 512: x[:] = where(arange(512) < N - at, x, -inf)
- */
+ *
+ * So does a short row of a slice that only the device knows, such as one sequence's positions: TMA
+ * cannot end a row there, so the load reads on to the tensor's own edges. */
+#include "ir/affine.h"
 #include "legalize/steps.h"
 #include "paths/common/edges.h"
 
@@ -13,13 +16,25 @@ static bool is_pipelined(const Stmt *s) {
     return false;
 }
 
-static bool needs_split(const Stmt *s) {
+static bool has_device_edge(Builder *b, const View *row) {
+    enum { MOST_BYTES = 2048 };
+    int last = row->buffer->shape.rank - 1;
+    if (row->rank != 1 || row->along[0] != last || row->dtype != row->buffer->dtype ||
+        row->buffer->is_written || tx_view_bytes(row) > MOST_BYTES)
+        return false;
+    return (row->low[last] && !tx_launch_form(b, row->low[last])) ||
+           (row->high[last] && !tx_launch_form(b, row->high[last]));
+}
+
+static bool needs_split(Kernel *kernel, Stmt *s) {
     if (!tx_is_op(s, OP_COPY)) return false;
     Expr *const *args = s->value->args;
-    return args[COPY_FILL] && args[COPY_FILL]->is_stable && !args[COPY_DISPATCH] &&
-           tx_is_view_in(args[COPY_DST], SPACE_FRAGMENT) &&
-           tx_is_view_in(args[COPY_SRC], SPACE_GLOBAL) &&
-           args[COPY_SRC]->view->buffer->is_aligned && is_pipelined(s);
+    if (args[COPY_DISPATCH] || !tx_is_view_in(args[COPY_DST], SPACE_FRAGMENT) ||
+        !tx_is_view_in(args[COPY_SRC], SPACE_GLOBAL) || !args[COPY_SRC]->view->buffer->is_aligned ||
+        !is_pipelined(s))
+        return false;
+    Builder b = tx_build_before(kernel, s);
+    return args[COPY_FILL] ? args[COPY_FILL]->is_stable : has_device_edge(&b, args[COPY_SRC]->view);
 }
 
 /* The builder folds a constant only beside another scalar. */
@@ -31,7 +46,10 @@ static void split(Kernel *kernel, Stmt *s) {
     Expr *tile = s->value->args[COPY_DST], *source = s->value->args[COPY_SRC];
     Expr *fill = s->value->args[COPY_FILL];
     Builder b = tx_build_after(kernel, s);
-    s->value = TX_OP(&b, OP_COPY, tile, source);
+    if (!fill) fill = tx_int(&b, tile->type.dtype, 0);
+    View read = *source->view;
+    if (has_device_edge(&b, &read)) read.low[read.along[0]] = read.high[read.along[0]] = NULL;
+    s->value = TX_OP(&b, OP_COPY, tile, tx_view_expr(&b, &read));
 
     Window window = tx_window(&b, source->view, NULL);
     Expr *inside = window.is_present;
@@ -46,5 +64,5 @@ static void split(Kernel *kernel, Stmt *s) {
 
 void tx_split_fills(Kernel *kernel) {
     TX_EACH_STMT (s, &kernel->body)
-        if (needs_split(s)) split(kernel, s);
+        if (needs_split(kernel, s)) split(kernel, s);
 }

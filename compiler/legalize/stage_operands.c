@@ -278,5 +278,6 @@ void tx_stage_operands(Kernel *kernel) {
     for (int i = 0; i < stmts.count; i++)
         if (stmts.at[i]->kind == STMT_EVAL || stmts.at[i]->kind == STMT_LET)
             stage(kernel, stmts.at[i], &copies);
+    tx_split_fills(kernel); /* again, for the loads that staging has made */
     tx_chunk_tmem_work(kernel);
 }

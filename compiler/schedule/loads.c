@@ -8,11 +8,12 @@
 #include "schedule/plan.h"
 #include "schedule/slice.h"
 #include "schedule/trips.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 /* A smaller tile is not worth a hand-over on its way to a fragment. */
 enum { MIN_STAGED_BYTES = 128 };
-enum { MOST_COLUMN_ELEMENTS = 256 }; /* each takes 16 bytes of every stage */
+enum { MOST_BOX_ELEMENTS = 256 }; /* along one dimension of TMA's box */
 
 bool tx_is_load_into(const Stmt *s, Space space) {
     return tx_is_op(s, OP_COPY) && tx_src_of(s)->buffer->space == SPACE_GLOBAL &&
@@ -57,22 +58,51 @@ static LiveRange *gather(Builder *b, Stmt *first) {
     return range;
 }
 
-/* TMA cannot gather a column, such as `Scales[:, k]`, but can bring the 16 bytes around each of its
- * elements. Leaves the load as it is unless that serves. */
+/* A small load that TMA cannot do as it is may be a part of one that it can. */
+
+static void try_wider(Builder *b, Load *load, const View *src, Expr *offset) {
+    Buffer *slot = tx_new_slot(b, load->dst.buffer->name, tx_view_expr(b, src)->type, 0);
+    View dst = tx_whole_view(b, slot), *place = NEW(b->job, View);
+    if (!tx_tma_can_load(b, &dst, src, NULL)) return;
+    *place = dst;
+    if (src->rank > load->src.rank)
+        tx_view_index(b, place, dst.rank - 1, offset);
+    else
+        tx_view_slice(b, place, 0, offset, load->src.extent[0]);
+    *load = (Load){load->stmt, dst, *src, .place = place};
+}
+
+/* Of `Scales[:, k]`, TMA brings the 16 bytes around each element. */
 static void widen_column(Builder *b, Load *load) {
     View src = load->src;
-    if (tx_view_dim_along(&src, src.buffer->shape.rank - 1) >= 0 || src.rank + 2 > TX_MAX_RANK ||
-        src.dtype != src.buffer->dtype || tx_view_bytes(&src) < MIN_STAGED_BYTES ||
-        tx_shape_size(tx_view_shape(&src)) > MOST_COLUMN_ELEMENTS ||
-        !tx_is_small_load(load->stmt) || !tx_may_go_by(load->stmt, "tma"))
+    if (src.rank + 2 > TX_MAX_RANK || tx_shape_size(tx_view_shape(&src)) > MOST_BOX_ELEMENTS)
         return;
     Expr *in_run = tx_widen_to_run(b, &src, TX_VECTOR_BYTES);
-    Buffer *slot = tx_new_slot(b, load->dst.buffer->name, tx_view_expr(b, &src)->type, 0);
-    View dst = tx_whole_view(b, slot), *place = NEW(b->job, View);
-    if (!tx_tma_can_load(b, &dst, &src, NULL)) return;
-    *place = dst;
-    tx_view_index(b, place, dst.rank - 1, in_run);
-    *load = (Load){load->stmt, dst, src, .place = place};
+    try_wider(b, load, &src, in_run);
+}
+
+/* Of a row that may start anywhere, it brings all the aligned runs that the row may touch. */
+static void widen_row(Builder *b, Load *load) {
+    enum { BOX_BYTES = 128 /* a row of several boxes is a multiple of this */ };
+    View src = load->src;
+    int bytes = tx_dtype_bytes(src.dtype), run = TX_VECTOR_BYTES / bytes;
+    int64_t extent = tx_round_up64(src.extent[0]->integer + run - 1, run);
+    if (extent > MOST_BOX_ELEMENTS) extent = tx_round_up64(extent, BOX_BYTES / bytes);
+    src.rank = 0;
+    Expr *in_run = tx_widen_to_run(b, &src, TX_VECTOR_BYTES);
+    src.extent[0] = tx_i32(b, extent);
+    try_wider(b, load, &src, in_run);
+}
+
+static void widen(Builder *b, Load *load) {
+    const View *src = &load->src;
+    if (src->dtype != src->buffer->dtype || tx_view_bytes(src) < MIN_STAGED_BYTES ||
+        !tx_is_small_load(load->stmt) || !tx_may_go_by(load->stmt, "tma"))
+        return;
+    if (tx_view_dim_along(src, src->buffer->shape.rank - 1) < 0)
+        widen_column(b, load);
+    else if (src->rank == 1 && !tx_tma_can_load(b, &load->dst, src, NULL))
+        widen_row(b, load);
 }
 
 /* No engine transposes, so the slot of a transposed tile lies as the tensor does. */
@@ -99,7 +129,7 @@ static LiveRange *through_shared(const Plan *plan, Builder *b, Stmt *load) {
     Buffer *slot = slot_for(b, name, tx_src_of(load));
     Load fill = {.stmt = load, .dst = tx_whole_view(b, slot), .src = *tx_src_of(load)};
     /* Without roles, the other way is cp.async, which takes room as well. */
-    if (!plan->leaves_small_loads || plan->mode == MODE_AHEAD) widen_column(b, &fill);
+    if (!plan->leaves_small_loads || plan->mode == MODE_AHEAD) widen(b, &fill);
     Part part = {fill.dst.buffer, fill.dst.buffer, .close = load, .is_for_registers = true};
     VEC_PUSH(b->job, &part.loads, fill);
     VEC_PUSH(b->job, &range->parts, part);

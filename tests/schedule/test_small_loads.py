@@ -135,6 +135,35 @@ def test_element_behind_a_jump_is_not_read_before_it(device):
     check(device, source, *column_arguments(f32, 1 << 20))
 
 
+SEQUENCE = """
+    @kernel
+    def main(A: f16[M, K], S: DT[2, G], Bounds: i32[2], D: f32[64, 64], Sums: f32[LENGTH],
+             *, DT=f32, LENGTH=64, ROLES=True):
+        launch(grid=1, warps=4, specialize=ROLES)
+        a = shared(f16[64, 32])
+        lo, hi = Bounds[0], Bounds[1]
+        acc, total = accumulator(f32[64, 64]), full(f32[LENGTH], 0)
+        for k in pipelined(4, stages=3):
+            copy(a, A.tile(64, 32)[0, k])
+            gemm(acc, a, a.T)
+            total += f32(S[0, lo:hi].tile(LENGTH)[k - 1]) * f32(k + 1)
+            total += f32(load(S[1, lo:hi].tile(LENGTH)[k], fill=5))
+        copy(D, acc)
+        copy(Sums, total)
+"""
+
+
+@pytest.mark.parametrize("roles", [False, True], ids=["ahead", "roles"])
+@pytest.mark.parametrize(("name", "dtype", "length"), [("f32", f32, 64), ("f16", np.float16, 256)])
+def test_rows_of_a_slice_that_only_the_device_knows(device, name, dtype, length, roles):
+    source = textwrap.dedent(SEQUENCE.replace("DT=f32", f"DT={name}"))
+    a, s = integers((64, 128)), integers((2, 600), dtype)
+    for bounds in (3, 150), (-5, 47), (531, 900), (9, 2):
+        outputs = np.zeros((64, 64), f32), np.zeros(length, f32)
+        check(device, source, a, s, np.int32(bounds), *outputs, LENGTH=length, ROLES=roles)
+    assert "copy_async(S_tile" in tirxc.emit(source, "tirx", arch=device.arch)
+
+
 ROWS = """
     @kernel
     def main(X: f32[M, N], Mean: f32[M], Y: f32[M, N], Sums: f32[2, 768],

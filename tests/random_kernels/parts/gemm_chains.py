@@ -176,7 +176,8 @@ class GemmChains:
             return row + "[:, None]" * (axis == 0)
         if axis is None:
             return k.bind("sign", f"Signs[{k.scalar()} % 64]")
-        row = k.bind("signs", f"load(Signs.tile({tile.shape[axis]})[{self.block_index()}])")
+        span = k.pick("", "", "", f"[{self.page(k.scalar())} : 99 + {self.page('cta_id()')}]")
+        row = k.bind("signs", f"load(Signs{span}.tile({tile.shape[axis]})[{self.block_index()}])")
         return row + "[:, None]" * (axis == 0)
 
     # Operands
