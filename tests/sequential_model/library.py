@@ -54,6 +54,8 @@ def copy(dst, src, fill=0, dispatch=None):
 
 def gemm(acc, a, b, accumulate=True):
     product = a.read().astype(np.float64) @ b.read().astype(np.float64)
+    if isinstance(accumulate, Scalar):
+        accumulate = bool(accumulate.data)
     acc.write(product + acc.read() if accumulate else product)
 
 
