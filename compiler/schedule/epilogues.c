@@ -217,7 +217,6 @@ static void cut_store(Plan *plan, Store store, GuestList guests) {
 }
 
 void tx_prepare_epilogues(Plan *plan) {
-    tx_hoist_small_reads(plan);
     GuestList guests = find_guests(plan);
     Store *stores = plan->stores.at;
     int count = plan->stores.count;

@@ -303,7 +303,6 @@ static void drain(Plan *plan, const Channel *channel) {
 }
 
 void tx_emit_channels(Plan *plan) {
-    tx_prepare_epilogues(plan);
     Builder top = tx_build_at_top(plan->kernel);
     for (int i = 0; i < plan->channels.count; i++) declare(plan, &top, plan->channels.at[i]);
     /* Backwards: where one live range of a buffer is within another, the inner one moves first. */

@@ -9,6 +9,8 @@
 #include "ir/tiles.h"
 #include "schedule/plan.h"
 
+enum { MOST_STATEMENTS = 100 }; /* that are looked at before a store */
+
 Chunk tx_nth_chunk(Shape whole, Shape shape, int number) {
     int across = whole.extent[1] / shape.extent[1];
     return (Chunk){{number / across * shape.extent[0], number % across * shape.extent[1]}, shape};
@@ -106,7 +108,7 @@ StmtList tx_find_makers(Kernel *kernel, Stmt *store, StmtList loads, Shape chunk
         !tx_has_chunks(&b, tx_src_of(store), whole, chunk_shape))
         return makers;
     VEC_PUSH(b.job, &users, store);
-    for (Stmt *s = store->prev; s; s = s->prev) {
+    for (Stmt *s = store->prev; s && users.count + passed.count < MOST_STATEMENTS; s = s->prev) {
         bool is_maker = (tx_is_listed(loads, s) || is_elementwise(&b, s, whole, chunk_shape)) &&
                         is_only_for(&b, s, users);
         for (int i = 0; i < passed.count && is_maker; i++)

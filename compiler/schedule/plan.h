@@ -169,9 +169,10 @@ void tx_explain_plan(Plan *plan);
 
 /* Rewriting, in this order. */
 
-void tx_make_mmas_async(Plan *plan);
+void tx_hoist_small_reads(Plan *plan);
 /* Cuts what only stores need into chunks, and adds live ranges for the large loads among it. */
 void tx_prepare_epilogues(Plan *plan);
+void tx_make_mmas_async(Plan *plan);
 void tx_emit_channels(Plan *plan);
 void tx_hand_over_mmas(Plan *plan);
 void tx_stage_stores(Plan *plan);
@@ -201,10 +202,6 @@ bool tx_is_small_work(Job *job, Stmt *s);
 /* An engine moves no less than `bytes` of a row. This widens a view whose last index picks one
  * element to the aligned run around that, as a last dimension, and returns its place in the run. */
 Expr *tx_widen_to_run(Builder *b, View *view, int bytes);
-
-/* early_reads.c */
-
-void tx_hoist_small_reads(Plan *plan);
 
 /* readers.c */
 

@@ -10,6 +10,8 @@
 #include "schedule/plan.h"
 #include "support/text.h"
 
+enum { MOST_MOVED = 32 }; /* statements; past that, the readers move without their arithmetic */
+
 typedef struct Replacement {
     const View *view;
     Expr *by;
@@ -93,7 +95,7 @@ void tx_sink_readers(Plan *plan, const LiveRange *range) {
     if (readers.count == 0) return;
     for (Stmt *s = readers.at[0]->parent->first; s; s = s->next) {
         bool follows = false;
-        for (int i = 0; i < moving.count && !follows; i++)
+        for (int i = 0; i < moving.count && moving.count < MOST_MOVED && !follows; i++)
             follows = tx_depends(plan->job, moving.at[i], s);
         if (tx_is_listed(readers, s) || (follows && tx_is_small_work(plan->job, s)))
             VEC_PUSH(plan->job, &moving, s);

@@ -142,6 +142,8 @@ static void remove_unused_buffers(Kernel *kernel) {
 }
 
 static void hand_over(Plan *plan) {
+    tx_hoist_small_reads(plan);
+    tx_prepare_epilogues(plan);
     tx_make_mmas_async(plan);
     tx_emit_channels(plan);
     tx_hand_over_mmas(plan);

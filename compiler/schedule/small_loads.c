@@ -18,6 +18,7 @@
 enum {
     MOST_SMALL_BYTES = 2048,
     MOST_ELEMENTS = 16, /* that one thread fetches for a stage */
+    MOST_TRIES = 64,    /* of elements in a kernel: each takes a pass over its block */
     MOST_FEW_BYTES = 127,
     WORD_BYTES = 4, /* the least that cp.async moves */
 };
@@ -229,17 +230,21 @@ static bool is_fetchable(const View *view) {
            tx_has_stable_indices(view);
 }
 
-static void join_elements(Plan *plan, Stmt *s) {
+/* Returns how many it tried. */
+static int join_elements(Plan *plan, Stmt *s) {
+    int tried = 0;
     AccessList accesses = {0};
     tx_stmt_accesses(plan->job, s, &accesses);
     for (int a = 0; a < accesses.count; a++) {
         const View *view = accesses.at[a].view;
         bool is_new = is_fetchable(view);
         for (int i = 0; i < a && is_new; i++) is_new = !tx_view_equal(view, accesses.at[i].view);
+        tried += is_new;
         if (!is_new || !ends_in_assignments(plan->job, s)) continue;
         for (int i = 0; i < plan->ranges.count; i++)
             if (join_element(plan, plan->ranges.at[i], s, view)) break;
     }
+    return tried;
 }
 
 /* Tiles of a few elements, such as the means of four rows */
@@ -308,8 +313,8 @@ void tx_plan_small_loads(Plan *plan) {
         if (!join_declined(plan, &plan->declined.at[i]))
             plan->declined.at[kept++] = plan->declined.at[i];
     plan->declined.count = kept;
+    int tries = plan->leaves_small_loads ? 0 : MOST_TRIES;
     TX_EACH_STMT (s, &plan->kernel->body)
-        if ((s->kind == STMT_LET || s->kind == STMT_EVAL) && tx_pipelined_loop(s) &&
-            !plan->leaves_small_loads)
-            join_elements(plan, s);
+        if (tries > 0 && (s->kind == STMT_LET || s->kind == STMT_EVAL) && tx_pipelined_loop(s))
+            tries -= join_elements(plan, s);
 }

@@ -197,3 +197,13 @@ def test_a_box_takes_all_of_a_few_long_rows():
     ptx = tirxc.emit(textwrap.dedent(ROWS), "ptx", arch="sm_90a")
     fills = ptx.count("mbarrier.arrive.expect_tx")
     assert ptx.count("cp.async.bulk.tensor") == fills * 768 // 256
+
+
+def test_thousands_of_elements_in_one_loop():
+    many = "for c in unroll(2000): t = T[k, c % 3]; sums += t"
+    source = source_of("after").replace(LOAD, f"{many}\n            {LOAD}")
+    source = source.replace("total = full(", "sums = full(f32[64], 0); total = full(")
+    source = source.replace("total + load", "total + sums + load")
+    with pytest.warns(tirxc.CompileWarning, match="more than 400 statements"):
+        scheduled = tirxc.emit(source, "tirx", arch="sm_90a")
+    assert scheduled.count("sums += ") == 2000
