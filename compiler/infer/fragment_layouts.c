@@ -42,10 +42,12 @@ static void anchor_gemm_operands(Kernel *kernel, int index) {
         Layout layout;
         if (buffer->layout || tx_mma_operand_layout(&site, index, SPACE_FRAGMENT, &layout))
             continue;
-        if (index == GEMM_ACC && is_own_sum(s, buffer) && tx_one_warpgroup_layout(&site, &layout))
+        if (index == GEMM_ACC && is_own_sum(s, buffer) && tx_one_warpgroup_layout(&site, &layout)) {
+            buffer->layout_is_printed = true;
             tx_remark(kernel->job, s->loc,
                       "one warpgroup computes `%s` for all, since each would read all of `%s`",
                       buffer->name, s->value->args[GEMM_A]->view->buffer->name);
+        }
         tx_set_layout(kernel, buffer, &layout);
         int64_t copies = tx_iters_size(&layout.replica);
         if (index == GEMM_ACC && copies > 1)

@@ -127,7 +127,8 @@ typedef struct Buffer {
     /* On chip: of the buffer's shape, with thread axes flattened to tx. NULL until inferred. */
     const Layout *layout;
     bool layout_is_written;
-    int arrivals; /* that complete a barrier's phase */
+    bool layout_is_printed; /* since the printed kernel would not lead to it again */
+    int arrivals;           /* that complete a barrier's phase */
     /* Set by allocation: bytes into shared memory, a TMEM column, or the first barrier ID. */
     int offset;
 

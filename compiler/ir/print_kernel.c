@@ -49,7 +49,7 @@ static void end_line(Printer *p, size_t start) {
 
 static bool prints_layout(const Buffer *buffer) {
     if (!buffer->layout) return false;
-    if (buffer->layout_is_written) return true;
+    if (buffer->layout_is_written || buffer->layout_is_printed) return true;
     for (int d = 0; d < buffer->shape.rank; d++)
         if (tx_iters_size(&buffer->layout->dims[d]) != buffer->shape.extent[d]) return false;
     /* A fragment's is inferred again, and would only crowd the text. */

@@ -112,6 +112,16 @@ def test_one_warpgroup_makes_the_scores_for_both(device):
     check(device, ATTEND, q, x, np.zeros((64, 128), f32))
 
 
+def test_printed_form_keeps_the_scores_in_one_warpgroup(device):
+    """Only there do they lie with the first columns of `out`."""
+    source = ATTEND.replace("top = max", "out[:, :64] += s; top = max")
+    args = integers((64, 320), f16), integers((200, 320), f16), np.zeros((64, 128), f32)
+    check(device, source, *args)
+    result = np.zeros((64, 128), f32)
+    device.run(device.compile(schedule(source)).main, *args[:2], result)
+    np.testing.assert_array_equal(result, args[2])
+
+
 def test_an_operand_that_a_loop_does_not_change_stays_in_registers(device):
     defines = {"ROWS": 128, "DEPTH": 128}
     assert "gemm_async(s, q_regs," in schedule(ATTEND, **defines)
