@@ -145,14 +145,24 @@ static void place(Placer *p, const Stmt *declaration, Stmt *zeroing) {
     buffer->layout = NULL;
 }
 
-/* gemm(D, a, b)  ->  D_sums = fragment(...); copy(D_sums, D); gemm(D_sums, a, b); copy(D, D_sums)
- */
-static void accumulate_apart(Kernel *kernel, Stmt *gemm) {
+/* What a gemm overwrites may be undefined, so it is not read. */
+static void start_sums(Builder *b, Expr *sums, Expr *memory, Expr *accumulate) {
+    if (!accumulate || accumulate->op == OP_CONST) {
+        if (!accumulate || accumulate->integer) TX_EMIT(b, OP_COPY, sums, memory);
+        return;
+    }
+    Stmt *branch = tx_if(b, accumulate);
+    Builder adds = tx_build_inside(b->kernel, branch), starts = tx_build_else(b->kernel, branch);
+    TX_EMIT(&adds, OP_COPY, sums, memory);
+    TX_EMIT(&starts, OP_ASSIGN, sums, tx_int(b, sums->type.dtype, 0));
+}
+
+void tx_accumulate_apart(Kernel *kernel, Stmt *gemm, const char *suffix) {
     Expr *memory = gemm->value->args[GEMM_ACC];
     Builder b = tx_build_before(kernel, gemm);
     Expr *sums =
-        tx_temporary(&b, tx_name_after(b.job, memory, "sums"), SPACE_FRAGMENT, memory->type);
-    TX_EMIT(&b, OP_COPY, sums, memory);
+        tx_temporary(&b, tx_name_after(b.job, memory, suffix), SPACE_FRAGMENT, memory->type);
+    start_sums(&b, sums, memory, gemm->value->args[GEMM_ACCUMULATE]);
     gemm->value = tx_with_operand(&b, gemm->value, GEMM_ACC, sums);
     b = tx_build_after(kernel, gemm);
     TX_EMIT(&b, OP_COPY, memory, sums);
@@ -171,7 +181,7 @@ void tx_place_accumulators(Kernel *kernel) {
         if (kernel->target->has_tmem && tx_is_op(s, OP_GEMM) &&
             (tx_is_view_in(s->value->args[GEMM_ACC], SPACE_SHARED) ||
              tx_is_view_in(s->value->args[GEMM_ACC], SPACE_GLOBAL)))
-            accumulate_apart(kernel, s);
+            tx_accumulate_apart(kernel, s, "sums");
     Placer p = {.kernel = kernel};
     bool moves_fragments = !has_paired_gemm(kernel);
     TX_EACH_STMT (s, &kernel->body) {

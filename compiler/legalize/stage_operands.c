@@ -216,14 +216,8 @@ static bool accumulates_in_place(const Site *site) {
 
 static void stage_gemm(Stager *st, Stmt *s) {
     Builder *b = &st->b;
-    Expr *acc = s->value->args[GEMM_ACC];
     Site written = tx_site(b->kernel, s);
-    if (!accumulates_in_place(&written)) {
-        Expr *registers = materialize(st, tx_name_after(b->job, acc, "regs"), acc->type, acc, NULL);
-        s->value = tx_with_operand(b, s->value, GEMM_ACC, registers);
-        Builder after = tx_build_after(b->kernel, s);
-        TX_EMIT(&after, OP_COPY, acc, registers);
-    }
+    if (!accumulates_in_place(&written)) tx_accumulate_apart(b->kernel, s, "regs");
     for (int index = GEMM_A; index <= GEMM_B; index++) {
         Site site = tx_site(b->kernel, s);
         s->value = tx_with_operand(b, s->value, index, stage_operand(st, &site, index));

@@ -307,3 +307,17 @@ MANY_SCALARS = """values = [Y[n * 7 + thread_id()] for n in range(64)]
 def test_a_spill_names_the_role_and_its_budget(light, heavy, scalars, message):
     with pytest.warns(tirxc.CompileWarning, match=message):
         emit(SPILLS.format(light=light, heavy=heavy, scalars=scalars), "cubin", "sm_90a")
+
+
+@pytest.mark.parametrize("later", ["False", "k > 0"])
+def test_a_gemm_does_not_read_the_memory_that_it_overwrites(device, later):
+    source = f"""
+        @kernel
+        def main(A: f16[128, 128], B: f16[128, 64], D: f32[128, 64]):
+            launch(grid=1, warps=4)
+            sums = shared(f32[128, 64])
+            for k in range(2):
+                gemm(sums, A.tile(128, 64)[0, k], B.tile(64, 64)[k, 0], accumulate={later})
+            copy(D, sums)
+    """
+    check(device, source, integers((128, 128)), integers((128, 64)), np.zeros((128, 64), f32))
