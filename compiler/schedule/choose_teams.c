@@ -8,6 +8,7 @@
 #include "analysis/pressure.h"
 #include "analysis/work.h"
 #include "ir/tiles.h"
+#include "memory/allocator.h"
 #include "paths/mma/mma.h"
 #include "schedule/schedule.h"
 #include "schedule/teams.h"
@@ -101,6 +102,12 @@ static Iteration survey(Kernel *kernel, Stmt *loop) {
     return it;
 }
 
+/* Each team has buffers of its own. If roles did not fit then, one team would be left alone. */
+static bool has_room_for_teams(Kernel *kernel) {
+    Allocator a = tx_allocator(kernel, (Forecast){0});
+    return TEAMS * tx_need_apart(&a, SPACE_SHARED) <= tx_capacity(kernel, SPACE_SHARED);
+}
+
 static bool make_tiles_fit(Kernel *kernel, Stmt *loop, Iteration it) {
     /* Without layouts, that is the registers of all the threads together. */
     int registers = tx_pressure(kernel, &kernel->body).registers / TX_WARPGROUP_THREADS;
@@ -124,7 +131,7 @@ void tx_choose_teams(Kernel *kernel) {
     Stmt *loop = tx_tile_loop(outer);
     Iteration it = survey(kernel, loop);
     if (it.operations < LEAST_OPERATIONS || !are_iterations_apart(kernel, loop) ||
-        !make_tiles_fit(kernel, loop, it))
+        !has_room_for_teams(kernel) || !make_tiles_fit(kernel, loop, it))
         return;
     kernel->warps = TX_WARPGROUP_WARPS;
     kernel->teams = TEAMS;

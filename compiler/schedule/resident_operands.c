@@ -37,7 +37,8 @@ static void keep_operand(Kernel *kernel, Stmt *loop, Stmt *gemm) {
     Site site = tx_site(kernel, gemm);
     Layout layout;
     if (site.scope.owner || tx_dtype_bytes(a->type.dtype) != 2 || !is_invariant(kernel, loop, a) ||
-        !takes_wgmma(&site) || tx_mma_operand_layout(&site, GEMM_A, SPACE_FRAGMENT, &layout))
+        !takes_wgmma(&site) || tx_mma_operand_layout(&site, GEMM_A, SPACE_FRAGMENT, &layout) ||
+        tx_layout_span(&layout, AXIS_TX) < site.scope.threads)
         return;
     Builder b = tx_build_before(kernel, loop);
     b.loc = gemm->loc;
