@@ -7,6 +7,8 @@
  *   12.9, 13.0    mul.rn.f32x2, and then add.rn.f32x2          fuses the two
  *   13.3 to 13.5  a constant as A of several wgmmas in a loop  sets its registers too late
  *
+ * keep_operands.c guards against one more mistake, which takes a view of the loops.
+ *
  * This works on the final text, because LLVM forms these patterns by itself. So does ptxas, which
  * finds the negation in `a - (a + b)`: a rule therefore asks where a value may have come from, by
  * any path. Every rule applies whichever ptxas is at hand, since a driver may compile the PTX too.
