@@ -2,6 +2,7 @@
 #include "backend/launch.h"
 
 #include "backend/notes.h"
+#include "backend/occupancy.h"
 #include "backend/table.h"
 #include "ir/facts.h"
 #include "support/numbers.h"
@@ -257,19 +258,10 @@ static void plan_labels(Planner *p, Plan *plan) {
     plan->labels = labels;
 }
 
-/* A GPU places CTAs without regard to TMEM, and one that finds none free waits for its neighbour to
- * end. Where that neighbour may be waiting for it, shared memory keeps the two off one SM. */
-static int shared_bytes_to_reserve(const Kernel *kernel) {
-    enum { RESERVED_BYTES = 1024, LEAST_COLUMNS = 32 };
-    if (!kernel->needs_residency || kernel->tmem_columns == 0) return kernel->shared_bytes;
-    int64_t ctas = TX_TMEM_COLUMNS / tx_max64(LEAST_COLUMNS, tx_next_pow2(kernel->tmem_columns));
-    int sm_bytes = kernel->target->shared_bytes + RESERVED_BYTES;
-    return (int)tx_max64(kernel->shared_bytes, sm_bytes / (ctas + 1) + 1 - RESERVED_BYTES);
-}
-
 Plan tx_plan_launch(Job *job, const Assembly *assembly) {
     const Entry *entry = &assembly->entries[0];
     const Kernel *kernel = entry->kernel;
+    const Usage *usage = assembly->cubin.size > 0 ? assembly->usage : NULL;
     Planner p = {.job = job, .kernel = kernel};
     Plan plan = {
         .name = kernel->name,
@@ -278,9 +270,9 @@ Plan tx_plan_launch(Job *job, const Assembly *assembly) {
         .ptx = assembly->ptx,
         .cubin = assembly->cubin.data,
         .cubin_bytes = assembly->cubin.size,
-        .facts = tx_kernel_facts(kernel, assembly->cubin.size > 0 ? assembly->usage : NULL),
+        .facts = tx_kernel_facts(kernel, usage),
         .threads = (uint32_t)(kernel->warps * TX_WARP_THREADS),
-        .shared_bytes = (uint32_t)shared_bytes_to_reserve(kernel),
+        .shared_bytes = (uint32_t)tx_shared_bytes_to_reserve(kernel, usage ? usage->registers : 0),
         .dependent_launch = kernel->starts_early,
         .needs_residency = kernel->needs_residency,
     };
