@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import sequential_model
 
+import sequential_model
 import tirxc
 
 
