@@ -172,6 +172,11 @@ static void take_side(Kernel *kernel, Stmt *branch, Block *side) {
 static void peel(const Expander *x, StmtList branches) {
     Stmt *loop = x->loop;
     Builder b = tx_build_before(x->kernel, loop);
+    StmtList stmts = tx_list_stmts(b.job, &loop->body);
+    for (int i = 0; i < stmts.count; i++) /* the plan has room for one of each */
+        if (stmts.at[i]->buffer && stmts.at[i]->buffer->space == SPACE_SHARED &&
+            tx_scope_of(x->kernel, stmts.at[i]).owner == tx_scope_of(x->kernel, loop).owner)
+            tx_move(&b, stmts.at[i]);
     Substitution first = {0};
     tx_map_var(b.job, &first, loop->var, loop->start);
     for (const Stmt *s = loop->body.first; s; s = s->next) {
