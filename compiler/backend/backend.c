@@ -3,10 +3,10 @@
 
 #include "backend/codegen.h"
 #include "backend/errata.h"
-#include "backend/keep_operands.h"
 #include "backend/machine.h"
 #include "backend/notes.h"
 #include "backend/sink.h"
+#include "backend/wgmma_errata.h"
 
 #include <string.h>
 
@@ -27,7 +27,7 @@ static void build_module(Machine *machine, Entry *entries, int count) {
     }
     tx_machine_optimize(job, machine);
     tx_sink_to_divisions(job, machine);
-    if (entries[0].kernel->target->has_wgmma) tx_keep_wgmma_operands(job, machine);
+    if (entries[0].kernel->target->has_wgmma) tx_guard_wgmmas(job, machine);
 }
 
 const char *tx_generate_llvm(Machine *machine, Entry *entries, int count) {

@@ -5,9 +5,10 @@
  *                 of that result
  *   12.9 to 13.2  neg.s16, abs.s16, or sub.s16 from 0          gives 32768 for -32768
  *   12.9, 13.0    mul.rn.f32x2, and then add.rn.f32x2          fuses the two
+ *   13.0          abs.s32 or abs.s64, and then a comparison    forgets that the lowest is negative
  *   13.3 to 13.5  a constant as A of several wgmmas in a loop  sets its registers too late
  *
- * keep_operands.c guards against one more mistake, which takes a view of the loops.
+ * wgmma_errata.c has those that take a view of the loops.
  *
  * This works on the final text, because LLVM forms these patterns by itself. So does ptxas, which
  * finds the negation in `a - (a + b)`: a rule therefore asks where a value may have come from, by
@@ -124,6 +125,9 @@ static bool is(const PtxInstruction *in, const char *opcode, int operands) {
 /* In a spelling, `#` and a digit stand for that operand, and `#g` for the guard. */
 #define BY_SELECTING(order) \
     "{ .reg .pred %tx_p; setp." order ".s32 %tx_p, #1, #2; #g selp.b32 #0, #1, #2, %tx_p; }"
+#define BY_SIGN(bits, last)                                               \
+    "{ .reg .b" bits " %tx_s, %tx_t; shr.s" bits " %tx_s, #1, " last "; " \
+    "add.s" bits " %tx_t, #1, %tx_s; #g xor.b" bits " #0, %tx_t, %tx_s; }"
 #define BY_HALVES(op)                                                                    \
     "{ .reg .b64 %tx_d<2>; .reg .f32 %tx_f<4>; mov.b64 %tx_d0, #1; mov.b64 %tx_d1, #2; " \
     "mov.b64 {%tx_f0, %tx_f1}, %tx_d0; mov.b64 {%tx_f2, %tx_f3}, %tx_d1; " op            \
@@ -134,6 +138,8 @@ static const char *safe_spelling(const Errata *e, const PtxInstruction *in) {
     if (is(in, "sub.s16", 3)) return "#g mad.lo.s16 #0, #2, -1, #1;";
     if (is(in, "abs.s16", 2))
         return "{ .reg .b16 %tx_h; mul.lo.s16 %tx_h, #1, -1; #g max.s16 #0, #1, %tx_h; }";
+    if (is(in, "abs.s32", 2)) return BY_SIGN("32", "31");
+    if (is(in, "abs.s64", 2)) return BY_SIGN("64", "63");
     /* Beside a constant, the negation lands in the operand that keeps it. */
     if (in->names.count == 3 && reads(e, in, FROM_NEGATION)) {
         if (is(in, "max.s32", 3)) return BY_SELECTING("gt");

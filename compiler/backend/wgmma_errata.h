@@ -1,9 +1,9 @@
-/* keep_operands.h: a guard against ptxas losing the A of a wgmma in a loop. */
-#ifndef TX_BACKEND_KEEP_OPERANDS_H
-#define TX_BACKEND_KEEP_OPERANDS_H
+/* wgmma_errata.h: guards against ptxas's mistakes with wgmmas, in LLVM's optimised code. */
+#ifndef TX_BACKEND_WGMMA_ERRATA_H
+#define TX_BACKEND_WGMMA_ERRATA_H
 
 #include "backend/backend.h"
 
-void tx_keep_wgmma_operands(Job *job, Machine *machine);
+void tx_guard_wgmmas(Job *job, Machine *machine);
 
 #endif

@@ -20,7 +20,6 @@ typedef struct CopyGroup {
 typedef struct HeldFragment {
     Buffer *buffer;
     bool is_accumulator;
-    int copies; /* statements that assign another tile to it */
 } HeldFragment;
 
 /* The next gemm of `block` is to start `accumulator` in the registers of `spent`, a fragment of the

@@ -42,6 +42,12 @@ def test_16_bit_negations_wrap(device, by_tiles):
     check(device, outputs, np.int16, by_tiles)
 
 
+@pytest.mark.parametrize("dtype", ["i32", "i64"])
+def test_the_size_of_the_lowest_integer_is_negative(device, dtype):
+    outputs = [("abs(a * b) < 0", "bool"), ("abs(a) >> 3", dtype), ("abs(a * b) // -32767", dtype)]
+    check(device, outputs, NUMPY[dtype], by_tiles=False)
+
+
 def test_a_running_maximum_keeps_its_negations(device):
     source = """
         @kernel

@@ -74,29 +74,6 @@ static void pin(Lowering *l, const View *view) {
     tx_ptx_emit(&ptx, DT_VOID);
 }
 
-/* LLVM would drop a plain copy into a wgmma's operand, and make the values in its registers while
- * the last wgmma still reads them. ptxas drops a move only where it can, unless two copies
- * fill the operand, as in a peeled loop: those take a zero that ptxas cannot see through. */
-static void pin_copy(Lowering *l, const View *dst) {
-    Builder *b = &l->b;
-    const HeldFragment *held = l->held_fragments.at, *end = VEC_END(&l->held_fragments);
-    while (held != end && held->buffer != dst->buffer) held++;
-    if (held == end || held->is_accumulator) return;
-    ExprList offsets = words_of(l, dst);
-    Type word = tx_scalar_type(DT_U32);
-    Expr *zero = NULL;
-    if (held->copies > 1)
-        zero =
-            tx_let(b, "zero",
-                   tx_asm(b, "mov.u32 $0, %dynamic_smem_size; shr.u32 $0, $0, 31;", word, 0, NULL));
-    for (int i = 0; i < offsets.count; i++) {
-        Expr *value = tx_read(b, dst->buffer, offsets.at[i], word);
-        tx_write(b, dst->buffer, offsets.at[i],
-                 zero ? tx_asm(b, "or.b32 $0, $1, $2;", word, TX_ARGS(value, zero))
-                      : tx_asm(b, "mov.b32 $0, $1;", word, TX_ARGS(value)));
-    }
-}
-
 /* The accumulator of the gemm that follows `s` with no more than small work between, or NULL. */
 static const View *next_accumulator(Job *job, const Stmt *s) {
     for (Stmt *later = s->next; later; later = later->next) {
@@ -153,10 +130,7 @@ void tx_pin_result(Lowering *l, const Stmt *s) {
     const View *dst = s->value->args[0]->view;
     Expr *value = s->value->args[1];
     if (dst->buffer->space != SPACE_FRAGMENT || dst->dtype == DT_BOOL) return;
-    if (value->op == OP_VIEW) {
-        pin_copy(l, dst);
-        return;
-    }
+    if (value->op == OP_VIEW) return;
     ExprList operands = {0};
     tx_tile_operands(l->b.job, value, &operands);
     if (!is_worth_pinning(dst, operands) || !is_kept_across_sync(&l->b, s, dst)) return;

@@ -1,6 +1,5 @@
 /* mma_batches.c: mma_commit and mma_wait. On sm_90a a warpgroup closes a batch and later waits for
  * it; on sm_100a a batch arrives on an mbarrier, for anyone to wait on. */
-#include "ir/tiles.h"
 #include "ir/walk.h"
 #include "paths/mma/gemm.h"
 
@@ -21,12 +20,6 @@ void tx_find_held_fragments(Lowering *l) {
         if (!tx_is_op(s, OP_GEMM_ASYNC)) continue;
         hold(l, tx_view_operand(s->value, GEMM_ACC), true);
         hold(l, tx_view_operand(s->value, GEMM_A), false);
-    }
-    TX_EACH_STMT (s, &l->kernel->body) {
-        if (!tx_is_op(s, OP_ASSIGN) || s->value->args[1]->op != OP_VIEW) continue;
-        for (HeldFragment *h = l->held_fragments.at; h != VEC_END(&l->held_fragments); h++)
-            h->copies += tx_is_view_in(s->value->args[0], SPACE_FRAGMENT) &&
-                         tx_view_operand(s->value, 0)->buffer == h->buffer;
     }
 }
 
