@@ -414,9 +414,9 @@ def test_missing_tcgen05_fences_are_warnings(seeded):
 
 
 def test_tmem_lanes_out_of_reach(seeded):
-    body = f"""{ALLOCATE} setp.eq.u32 %p2, %warp, 2; @%p2 mov.u32 %r3, %r2;
+    body = f"""{ALLOCATE} setp.eq.u32 %p2, %warp, 2; @%p2 add.u32 %r3, %r3, {24 << 16};
         {READ} {WAIT_READ} {FREE} // @read"""
-    report = "{read}: error: TMEM lanes out of reach: .* 0 to 15, but this warp has lanes 64 to 95"
+    report = "{read}: error: TMEM lanes out of reach: .* 88 to 103, but this warp has lanes 64 to"
     check(seeded, body, report, **BLACKWELL)
 
 

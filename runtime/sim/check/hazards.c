@@ -3,6 +3,7 @@
  * tcgen05. */
 #include "check/history.h"
 #include "check/report.h"
+#include "isa/tmem.h"
 
 typedef struct {
     const Shadow *shadow;
@@ -53,9 +54,9 @@ static _Noreturn void fail(const Conflict *c, const char *title, const char *rem
 
 static void warn(const Conflict *c, Warning kind, const char *title, const char *remedy) {
     Warp *w = c->later->warp;
-    if (!tx_first_warning(w->launch, w->instr, kind)) return;
+    if (!tx_first_warning(w, w->instr, kind)) return;
     describe(c, "warning", title, remedy);
-    tx_emit(w->launch->job, TIRX_SIM_WARNING);
+    tx_keep_warning(w->launch);
 }
 
 static bool is_tensor_core(Route route) {
@@ -102,6 +103,14 @@ static void check_proxy_fence(const Conflict *c) {
     warn(c, WARN_PROXY_FENCE, title, remedy);
 }
 
+/* Whether the earlier access is a TMEM load whose result was used before the later one. */
+static bool follows_use(const Conflict *c) {
+    const Record *earlier = c->earlier;
+    if (earlier->route != ROUTE_TMEM || earlier->mode & MODE_WRITE) return false;
+    Agent uses = warp_of(c->shadow, earlier)->tensor->use_agent;
+    return tx_known(c->later->clock, uses).seen >= earlier->time;
+}
+
 static void check_tensor_fences(const Conflict *c) {
     const Record *earlier = c->earlier;
     bool same_warp = warp_of(c->shadow, earlier) == c->later->warp;
@@ -123,7 +132,10 @@ void tx_judge(const Shadow *shadow, uint32_t cell, const Record *earlier, const 
     if (earlier->route >= ROUTE_TENSOR_MMA && is_pipelined(&c)) return;
     if (!tx_precedes(earlier, access->clock)) {
         if (is_pipelined(&c)) return;
-        fail(&c, "race", missing_wait(earlier));
+        if (!follows_use(&c)) fail(&c, "race", missing_wait(earlier));
+        warn(&c, WARN_LOAD_WAIT, "missing tcgen05.wait::ld",
+             "only a use of its result, not the wait, comes before its barrier");
+        return;
     }
     if (access->route >= ROUTE_ENGINE) check_proxy_fence(&c);
     if (access->tensor_view) check_tensor_fences(&c);
@@ -134,7 +146,7 @@ void tx_judge_at_exit(const Shadow *shadow, uint32_t cell, const Record *record)
     const Instr *in = instr_of(shadow, record);
     Launch *launch = user->launch;
     if (user->cta != shadow->cta) tx_report_early_exit(shadow->cta, user, in);
-    if (record->route < ROUTE_ENGINE || !tx_first_warning(launch, in, WARN_UNFINISHED)) return;
+    if (record->route < ROUTE_ENGINE || !tx_first_warning(user, in, WARN_UNFINISHED)) return;
     tx_warn(launch, in, NULL, NULL, "missing wait: %s by %s still %s %s when its CTA exits",
             in->noun, tx_who(user).text, verb(record->mode), name_place(shadow, cell, record).text);
 }

@@ -24,7 +24,7 @@ void tx_record_sighting(Warp *w, Mbarrier *barrier) {
 
 void tx_check_arrival(Warp *w, const Mbarrier *barrier) {
     if (!w->launch->settings->check || barrier->phase == 0 || barrier->sightings.count ||
-        !tx_first_warning(w->launch, w->instr, WARN_UNSEEN_PHASE))
+        !tx_first_warning(w, w->instr, WARN_UNSEEN_PHASE))
         return;
     tx_warn(
         w->launch, w->instr, NULL, NULL,
@@ -51,7 +51,7 @@ void tx_check_phase_end(Warp *w, const Mbarrier *barrier) {
     for (uint32_t i = 0; i < barrier->sightings.count; i++) {
         const Sighting *sighting = &barrier->sightings.items[i];
         if (precedes(sighting, &barrier->gathered) ||
-            !tx_first_warning(launch, sighting->instr, WARN_MISSED_PHASE))
+            !tx_first_warning(sighting->warp, sighting->instr, WARN_MISSED_PHASE))
             continue;
         tx_warn(launch, sighting->instr, w->instr,
                 tx_phrase("%s by %s ends that phase, and no barrier orders the two", w->instr->noun,

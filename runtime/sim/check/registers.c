@@ -59,8 +59,7 @@ void tx_check_registers(Warp *w, const Instr *in) {
 /* ptxas adds this fence itself, at a cost, so its absence is only a warning. */
 static void check_fenced(Warp *w, const RegisterUse *use) {
     Launch *launch = w->launch;
-    if (use->write_fence != w->wgmma->fences ||
-        !tx_first_warning(launch, w->instr, WARN_WGMMA_FENCE))
+    if (use->write_fence != w->wgmma->fences || !tx_first_warning(w, w->instr, WARN_WGMMA_FENCE))
         return;
     tx_warn(launch, w->instr, tx_instr_at(launch, use->write_pc), "it is written here",
             "missing wgmma.fence: an MMA by %s uses a register that was written since the last one",

@@ -118,32 +118,20 @@ void tx_fault(Warp *w, CUresult status, const char *format, ...) {
     tx_fail(w->launch->job, status);
 }
 
-bool tx_first_warning(Launch *launch, const Instr *in, Warning kind) {
-    uint8_t bit = (uint8_t)(1 << kind);
-    if (launch->warned[tx_pc(launch, in)] & bit) return false;
-    /* Without source lines an unrolled loop would repeat itself, so one warning stands for all. */
-    for (uint32_t pc = 0; pc < launch->kernel->code.count; pc++) {
-        SourceLine other = launch->kernel->code.items[pc].source;
-        if (other.file == in->source.file && other.line == in->source.line)
-            launch->warned[pc] |= bit;
-    }
-    return true;
-}
-
-void tx_warn(Launch *launch, const Instr *in, const Instr *other, const char *note,
-             const char *format, ...) {
-    tx_begin_line(launch, in, "warning");
-    va_list arguments;
-    va_start(arguments, format);
-    tx_vsay(launch->job, format, arguments);
-    va_end(arguments);
-    tx_say(launch->job, "\n");
-    if (other) tx_note(launch, other, "%s", note);
-    tx_emit(launch->job, TIRX_SIM_WARNING);
+static void warn_of_late_arrival(const Cta *cta, const Warp *user, const Instr *in) {
+    if (!user->launch->settings->check || !tx_first_warning(user, in, WARN_LATE_ARRIVAL)) return;
+    tx_warn(user->launch, in, cta->last_exit,
+            tx_phrase("%s exits here, without having waited for that", tx_name_cta(cta).text).text,
+            "late arrival: %s by %s may reach a barrier of %s after that CTA has exited", in->noun,
+            tx_who(user).text, tx_name_cta(cta).text);
 }
 
 void tx_report_early_exit(const Cta *cta, const Warp *user, const Instr *in) {
     Launch *launch = user->launch;
+    if (in->only_arrives) {
+        warn_of_late_arrival(cta, user, in);
+        return;
+    }
     tx_fail_if_deferred(launch);
     tx_begin_line(launch, in, "error");
     tx_say(launch->job,

@@ -3,6 +3,7 @@
 #define SIM_REPORT_H
 
 #include "check/unwritten.h"
+#include "check/warnings.h"
 
 /* "role load (warp 0 of CTA 3)" */
 Phrase tx_who(const Warp *w);
@@ -21,26 +22,9 @@ PRINTF(3) void tx_note(Launch *launch, const Instr *in, const char *format, ...)
 PRINTF(2) void tx_begin_fault(Warp *w, const char *format, ...);
 PRINTF(3) _Noreturn void tx_fault(Warp *w, CUresult status, const char *format, ...);
 
-typedef enum {
-    WARN_PROXY_FENCE,
-    WARN_FENCE_BEFORE,
-    WARN_FENCE_AFTER,
-    WARN_WGMMA_FENCE,
-    WARN_INIT_FENCE,
-    WARN_UNFINISHED,
-    WARN_UNSEEN_PHASE,
-    WARN_MISSED_PHASE
-} Warning;
-
-/* True once for each source line and kind of warning. */
-bool tx_first_warning(Launch *launch, const Instr *in, Warning kind);
-/* Emits a warning at `in`, with a note at `other` unless that is null. */
-PRINTF(5)
-void tx_warn(Launch *launch, const Instr *in, const Instr *other, const char *note,
-             const char *format, ...);
-
-/* The CTA has exited, or is exiting, although `user` reaches its shared memory at `in`. */
-_Noreturn void tx_report_early_exit(const Cta *cta, const Warp *user, const Instr *in);
+/* The CTA has exited, or is exiting, although `user` reaches its shared memory at `in`. That is an
+ * error, unless it only arrives on a barrier. */
+void tx_report_early_exit(const Cta *cta, const Warp *user, const Instr *in);
 
 /* deadlock.c */
 _Noreturn void tx_report_deadlock(Launch *launch);

@@ -28,7 +28,7 @@ static CUresult parse(Module *module, const char *text) {
     parse_guarded(module, &scratch, text);
     module->arena.job = NULL;
     tx_free_arena(&scratch);
-    return job.status;
+    return tx_end_job(&job);
 }
 
 static CUresult load(Module *module, const char *text) {

@@ -138,8 +138,7 @@ static void check_inits_are_fenced(Warp *w, const Instr *in) {
     const Instr *init = w->unfenced_init;
     w->unfenced_init = NULL;
     bool relaxed = (in->flags & (FLAG_STRONG | FLAG_RELEASE)) == FLAG_STRONG;
-    if (!init || !relaxed || !launch->settings->check ||
-        !tx_first_warning(launch, in, WARN_INIT_FENCE))
+    if (!init || !relaxed || !launch->settings->check || !tx_first_warning(w, in, WARN_INIT_FENCE))
         return;
     tx_warn(launch, in, init, "it is initialised here",
             "missing fence.mbarrier_init: a relaxed arrival by %s does not publish a new barrier",

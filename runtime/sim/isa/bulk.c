@@ -97,7 +97,7 @@ static void add_destination(Event *event, Place to, Place barrier_place) {
             "%s writes to the CTA of rank %u but its barrier is in rank %u; only .cta_group::2 "
             "may use a peer's",
             w->instr->noun, to.cta->rank, barrier_place.cta->rank);
-    Mbarrier *barrier = tx_mbarrier_at(w, barrier_place);
+    Mbarrier *barrier = tx_mbarrier_for(event, barrier_place);
     Mode mode =
         transfer->combine == COMBINE_EXCHANGE ? MODE_WRITE : MODE_READ | MODE_WRITE | MODE_STRONG;
     Access access = tx_access(w, mode, ROUTE_ENGINE, barrier->agent, IN_FLIGHT);

@@ -75,7 +75,7 @@ static Step run_try_cancel(Warp *w, const Instr *in) {
         Event *event = tx_new_event(w, respond);
         event->count = slot.offset;
         FOR_BITS (rank, ranks) {
-            Mbarrier *barrier = tx_mbarrier_at(w, tx_place_in(w, signal, rank));
+            Mbarrier *barrier = tx_mbarrier_for(event, tx_place_in(w, signal, rank));
             Access access = tx_access(w, MODE_WRITE, ROUTE_ENGINE, barrier->agent, IN_FLIGHT);
             tx_track(&access, tx_place_in(w, slot, rank), sizeof(Response));
             event->barriers[event->barrier_count++] = barrier;

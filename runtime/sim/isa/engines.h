@@ -43,6 +43,8 @@ struct Mbarrier {
 /* The initialised barrier at `place`. A peer's barrier remembers the access, as stamped. */
 Mbarrier *tx_mbarrier_as(Access access, Place place);
 Mbarrier *tx_mbarrier_at(Warp *w, Place place);
+/* The same for an event of the warp: whoever sees the event end has seen this access. */
+Mbarrier *tx_mbarrier_for(const Event *event, Place place);
 Place tx_locate_mbarrier(Warp *w, Space space, Operand address, uint32_t lane);
 void tx_arrive(Warp *w, Mbarrier *barrier, uint32_t count);
 void tx_complete_bytes(Warp *w, Mbarrier *barrier, uint32_t bytes);

@@ -36,6 +36,12 @@ Mbarrier *tx_mbarrier_at(Warp *w, Place place) {
     return tx_mbarrier_as(tx_thread_access(w, 0, ROUTE_CONTROL), place);
 }
 
+Mbarrier *tx_mbarrier_for(const Event *event, Place place) {
+    Warp *w = event->warp;
+    uint32_t issue = tx_known(&event->clock, w->agent).seen;
+    return tx_mbarrier_as(tx_access(w, 0, ROUTE_CONTROL, w->agent, issue), place);
+}
+
 static Phrase name_of(const Mbarrier *barrier) {
     return tx_name_mbarrier(barrier->cta, barrier->offset);
 }
@@ -233,6 +239,7 @@ static void decode_with_count(Decoder *d) {
 static void decode_arrive(Decoder *d) {
     if (tx_take(d, "expect_tx")) d->in->variant |= EXPECTS;
     tx_take(d, "noComplete");
+    d->in->only_arrives = true;
     take_modifiers(d);
     tx_result(d, B64);
     tx_address(d);

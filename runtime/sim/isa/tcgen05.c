@@ -311,6 +311,7 @@ static Step run_commit(Warp *w, const Instr *in) {
 }
 
 static void decode_commit(Decoder *d) {
+    d->in->only_arrives = true;
     tx_take_cta_group(d);
     tx_take(d, "shared::cluster");
     tx_take_flag(d, "multicast::cluster", FLAG_MULTICAST);

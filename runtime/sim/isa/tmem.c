@@ -50,20 +50,29 @@ static inline TmemAddress cell_of(const Move *move, uint32_t t, uint32_t r) {
     }
 }
 
+/* The ISA wants the absolute lane, within the warp's quarter. Kernels that run on a B200 name other
+ * quarters, so hardware evidently reads only the lane's low five bits. */
+static uint32_t first_lane(Warp *w, const Instr *in, uint32_t named, uint32_t count) {
+    uint32_t own = LANES * (w->index % WARPGROUP_WARPS), lane = own + named % LANES;
+    if (lane + count > own + LANES)
+        tx_fault(
+            w, CUDA_ERROR_ILLEGAL_ADDRESS,
+            "TMEM lanes out of reach: %s takes lanes %u to %u, but this warp has lanes %u to %u",
+            in->noun, named, named + count - 1, own, own + LANES - 1);
+    if (lane != named && w->launch->settings->check && tx_first_warning(w, in, WARN_TMEM_LANES))
+        tx_warn(w->launch, in, NULL, NULL,
+                "TMEM lanes of another warp: %s by %s names lanes %u to %u, and gets its own lanes "
+                "%u to %u",
+                in->noun, tx_who(w).text, named, named + count - 1, lane, lane + count - 1);
+    return lane;
+}
+
 /* Checks the move and gives the cell that its address names. */
 static uint32_t *reach(Warp *w, const Instr *in, Mode mode, const Stream *stream) {
     const Move *move = in->detail;
     TmemAddress base = tx_tmem_address(tx_uniform(w, in->operands[move->address], "address"));
-    uint32_t count = move->shape == SHAPE_32X32 ? 32 : 16,
-             own = LANES * (w->index % WARPGROUP_WARPS);
-    /* The ISA wants the absolute lane. Some kernels count from the warp's own first lane, which is
-     * reported to work on hardware, so they can run with checking off. */
-    if (base.lane < LANES && !w->launch->settings->check) base.lane += own;
-    if (base.lane < own || base.lane + count > own + LANES)
-        tx_fault(
-            w, CUDA_ERROR_ILLEGAL_ADDRESS,
-            "TMEM lanes out of reach: %s takes lanes %u to %u, but this warp has lanes %u to %u",
-            in->noun, base.lane, base.lane + count - 1, own, own + LANES - 1);
+    uint32_t count = move->shape == SHAPE_32X32 ? 32 : 16;
+    base.lane = first_lane(w, in, base.lane, count);
     LaneSet lanes = {0};
     tx_add_lanes(&lanes, base.lane, count);
     Access access = tx_access(w, mode, ROUTE_TMEM, stream->agent, stream->issued + 1);
@@ -90,6 +99,8 @@ static Step run_load(Warp *w, const Instr *in) {
     const Move *move = in->detail;
     const uint32_t *origin =
         reach(w, in, MODE_READ | MODE_TO_REGISTERS, &tx_tensor_state(w)->loads);
+    w->tensor->loads.issued++;
+    tx_begin_tmem_load(w, in->operands, move->registers);
     for (uint32_t r = 0; r < move->registers; r++) {
         uint32_t *row = w->rows[in->operands[move->first_register + r].row];
         for (uint32_t t = 0; t < LANES; t++) {
@@ -153,17 +164,24 @@ enum { LOADS, STORES };
 
 static Step run_wait(Warp *w, const Instr *in) {
     TensorState *state = tx_tensor_state(w);
-    Stream *stream = in->variant == LOADS ? &state->loads : &state->stores;
-    tx_observe(w->arena, &w->clock, stream->agent, ++stream->issued);
+    if (in->variant == STORES) {
+        tx_observe(w->arena, &w->clock, state->stores.agent, ++state->stores.issued);
+        return STEP_NEXT;
+    }
+    tx_observe(w->arena, &w->clock, state->loads.agent, state->loads.issued);
+    state->finished_loads = state->loads.issued;
+    w->is_loading_tmem = false;
     return STEP_NEXT;
 }
 
 static Step run_fence_before(Warp *w, const Instr *in) {
     (void)in;
     TensorState *state = tx_tensor_state(w);
-    const Stream *streams[] = {&state->loads, &state->stores, &state->core};
+    const Stream *streams[] = {&state->stores, &state->core};
     for (size_t i = 0; i < COUNT_OF(streams); i++)
         tx_clock_entry(w->arena, &w->clock, streams[i]->agent)->fenced = streams[i]->issued;
+    Progress *loads = tx_clock_entry(w->arena, &w->clock, state->loads.agent);
+    loads->fenced = loads->seen;
     return STEP_NEXT;
 }
 

@@ -23,10 +23,15 @@ typedef struct {
 } Stream;
 
 typedef struct TensorState {
-    Stream loads, stores; /* their time counts waits */
-    Stream core;          /* MMAs and copies */
-    Clock view;           /* the warp's clock at its last fence::after_thread_sync */
+    Stream loads;  /* its time counts them */
+    Stream stores; /* its time counts waits */
+    Stream core;   /* MMAs and copies */
+    Clock view;    /* the warp's clock at its last fence::after_thread_sync */
     uint64_t last_commit_round;
+
+    uint32_t finished_loads; /* those that have been awaited or used */
+    uint32_t *load_of_row;   /* the load that fills the register, by its time */
+    Agent use_agent;         /* its time is the latest load that was used and not awaited */
 } TensorState;
 
 typedef struct {
@@ -50,5 +55,10 @@ Tmem *tx_reach_tmem(const Access *access, Cta *cta, const LaneSet *lanes, uint32
 void tx_take_cta_group(Decoder *d);
 /* The CTA that is `half` of the warp's pair, or its own for an instruction of one CTA. */
 Cta *tx_pair_member(Warp *w, uint32_t half);
+
+/* check/used_loads.c */
+void tx_begin_tmem_load(Warp *w, const Operand *results, uint32_t count);
+/* Before each instruction of a warp that is_loading_tmem. */
+void tx_follow_tmem_loads(Warp *w, const Instr *in);
 
 #endif

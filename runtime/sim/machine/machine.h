@@ -88,6 +88,7 @@ struct Warp {
     struct BulkStores *bulk_stores[LANES];
     struct WgmmaState *wgmma;
     struct TensorState *tensor;
+    bool is_loading_tmem; /* a tcgen05.ld has been neither awaited nor used */
 };
 
 typedef struct {
@@ -175,7 +176,7 @@ struct Launch {
     uint64_t next_progress_report;
 
     tirx_sim_line_counters *counters; /* by instruction */
-    uint8_t *warned;                  /* by instruction: a bit for each kind of warning */
+    ARRAY(struct WarningGroup) warnings;
     char *deferred_report;
     struct Workspace *workspace; /* room for one MMA */
 };

@@ -133,7 +133,6 @@ static void run_round(Launch *launch, uint32_t quiet_rounds) {
 
 static void run_grid(Launch *launch) {
     uint32_t most_resident = tx_resident_clusters(launch->request), quiet_rounds = 0;
-    launch->warned = NEW(&launch->arena, uint8_t, launch->kernel->code.count);
     while (launch->resident.count || launch->next_cluster < launch->cluster_count) {
         while (launch->resident.count < most_resident &&
                launch->next_cluster < launch->cluster_count)
@@ -181,8 +180,9 @@ CUresult tx_launch(Job *job, const LaunchRequest *request, tirx_sim_line_counter
     fesetenv(FE_DFL_ENV);
     run_guarded(&launch);
     fesetenv(&host_environment);
+    tx_emit_warnings(&launch);
     for (uint32_t i = 0; i < launch.resident.count; i++)
         tx_free_arena(&launch.resident.items[i]->arena);
     tx_free_arena(&launch.arena);
-    return job->status;
+    return tx_end_job(job);
 }

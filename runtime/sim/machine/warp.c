@@ -5,6 +5,7 @@
  * until the scheduler finds that nothing else can move. */
 #include "check/registers.h"
 #include "check/report.h"
+#include "isa/tmem.h"
 #include "machine/lanes.h"
 
 static void split(Warp *w, uint32_t lanes, uint32_t pc, uint32_t rank) {
@@ -160,6 +161,7 @@ static Step execute(Warp *w, const Instr *in) {
         }
     }
     if (w->wgmma) tx_check_registers(w, in);
+    if (w->is_loading_tmem) tx_follow_tmem_loads(w, in);
     Step step = in->run(w, in);
     if (step == STEP_BLOCK) return step;
     tx_counters(w)->instructions++;

@@ -90,6 +90,7 @@ struct Instr {
     Space space;
     Rounding rounding;
     Gather gather;
+    bool only_arrives; /* all that it does to memory is to arrive on mbarriers */
 
     uint32_t *targets, target_count;
     bool starts_block;

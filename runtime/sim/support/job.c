@@ -34,9 +34,13 @@ void tx_emit(Job *job, tirx_sim_severity severity) {
 }
 
 void tx_fail(Job *job, CUresult status) {
-    tx_emit(job, TIRX_SIM_ERROR);
     job->status = status;
     longjmp(job->escape, 1);
+}
+
+CUresult tx_end_job(Job *job) {
+    if (job->status) tx_emit(job, TIRX_SIM_ERROR);
+    return job->status;
 }
 
 Phrase tx_phrase(const char *format, ...) {

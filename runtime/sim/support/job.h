@@ -31,8 +31,10 @@ typedef struct {
 PRINTF(2) void tx_say(Job *job, const char *format, ...);
 void tx_vsay(Job *job, const char *format, va_list arguments);
 void tx_emit(Job *job, tirx_sim_severity severity);
-/* Emits the report as an error and leaves the job. */
+/* Leaves the job, with the report as its error. */
 _Noreturn void tx_fail(Job *job, CUresult status);
+/* Emits the error, if the job failed, and gives its status. */
+CUresult tx_end_job(Job *job);
 
 /* A few words that are returned by value, for use as an argument: `tx_who(warp).text`. */
 typedef struct {
