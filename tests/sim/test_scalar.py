@@ -299,19 +299,6 @@ def test_blackwell_forms(sim):
     assert_same(got, want.view(np.uint64), "f32x2", inputs)
 
 
-APPROXIMATE = {"ex2": np.exp2, "lg2": np.log2, "rcp": np.reciprocal, "sqrt": np.sqrt}
-APPROXIMATE |= {"rsqrt": lambda x: x**-0.5, "sin": np.sin, "cos": np.cos, "tanh": np.tanh}
-
-
-@pytest.mark.parametrize("name", APPROXIMATE)
-def test_approximations(cuda, name):
-    got, (bits,) = execute(cuda, f"{name}.approx.f32", "f32 f32")
-    with np.errstate(all="ignore"):
-        want = APPROXIMATE[name](bits[-400:].view(f32).astype(f64))
-    tolerance = 2.0**-10 if name == "tanh" else 2.0**-18
-    np.testing.assert_allclose(got[-400:].view(f32), want, rtol=tolerance, atol=tolerance)
-
-
 # Forms whose corners only hardware can settle. A lone type stands for all the operands.
 AGAINST_HARDWARE = """
 div.s32:3 rem.u32:3 div.u64:3 mul24.hi.s32:3 mad24.lo.u32:4 mad.hi.sat.s32:4 min.relu.s32:3

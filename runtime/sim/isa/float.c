@@ -1,7 +1,7 @@
-/* float.c: floating-point arithmetic of every width, alone or in pairs. An .approx instruction
- * gives the correctly rounded result, which is within the error that PTX allows it. */
+/* float.c: floating-point arithmetic of every width, alone or in pairs. */
 #include <math.h>
 
+#include "isa/approximate.h"
 #include "isa/reals.h"
 
 typedef struct {
@@ -14,6 +14,7 @@ typedef struct {
     void (*compute)(Batch *v);
     int sources;
     TypeSet types;
+    Approximation *approximate; /* what its .approx form gives */
 } Form;
 
 /* The larger number, with -0 below +0. A NaN loses, unless the instruction has .NaN. */
@@ -38,11 +39,14 @@ static inline double extreme(const Batch *v, size_t i, double direction) {
 #define A v->sources[0][i]
 #define B v->sources[1][i]
 #define C v->sources[2][i]
-#define FORM(name, sources, types, expression)                          \
+#define FORM_WITH(name, sources, types, expression, approximate)        \
     VECTORISED static void compute_##name(Batch *v) {                   \
         for (size_t i = 0; i < LANES; i++) v->result[i] = (expression); \
     }                                                                   \
-    static const Form name##_form = {compute_##name, sources, types}
+    static const Form name##_form = {compute_##name, sources, types, approximate}
+#define FORM(name, sources, types, expression) FORM_WITH(name, sources, types, expression, NULL)
+#define ONLY_APPROXIMATE(name, types) \
+    static const Form name##_form = {NULL, 1, types, tx_approximate_##name}
 
 #define WIDE SPAN(F32, F64)
 #define SCALAR_OR_HALVES (WIDE | HALF_TYPES)
@@ -52,20 +56,29 @@ FORM(add, 2, ARITHMETIC, A + B);
 FORM(sub, 2, ARITHMETIC, A - B);
 FORM(mul, 2, ARITHMETIC, (A)*B);
 FORM(fma, 3, ARITHMETIC, v->is_f32 ? fmaf((float)A, (float)B, (float)C) : fma(A, B, C));
-FORM(div, 2, WIDE, A / B);
-FORM(rcp, 1, WIDE, 1 / A);
-FORM(sqrt, 1, WIDE, sqrt(A));
-FORM(rsqrt, 1, WIDE, 1 / sqrt(A));
-FORM(sin, 1, ONLY(F32), sin(A));
-FORM(cos, 1, ONLY(F32), cos(A));
-FORM(lg2, 1, ONLY(F32), log2(A));
-FORM(ex2, 1, ONLY(F32) | HALF_TYPES, exp2(A));
-FORM(tanh, 1, ONLY(F32) | HALF_TYPES, tanh(A));
+FORM_WITH(div, 2, WIDE, A / B, tx_approximate_div);
+FORM_WITH(rcp, 1, WIDE, 1 / A, tx_approximate_rcp);
+FORM_WITH(sqrt, 1, WIDE, sqrt(A), tx_approximate_sqrt);
+ONLY_APPROXIMATE(rsqrt, WIDE);
+ONLY_APPROXIMATE(sin, ONLY(F32));
+ONLY_APPROXIMATE(cos, ONLY(F32));
+ONLY_APPROXIMATE(lg2, ONLY(F32));
+ONLY_APPROXIMATE(ex2, ONLY(F32) | HALF_TYPES);
+ONLY_APPROXIMATE(tanh, ONLY(F32) | HALF_TYPES);
 FORM(abs, 1, SCALAR_OR_HALVES, fabs(A));
 FORM(neg, 1, SCALAR_OR_HALVES, -A);
 FORM(copysign, 2, WIDE, copysign(B, A));
 FORM(min, 2, SCALAR_OR_HALVES, extreme(v, i, -1));
 FORM(max, 2, SCALAR_OR_HALVES, extreme(v, i, 1));
+
+static const Form full_div_form = {NULL, 2, ONLY(F32), tx_approximate_full_div};
+
+enum { ROUNDED, APPROXIMATE };
+
+static void approximate(Batch *v, const Form *form) {
+    for (size_t i = 0; i < LANES; i++)
+        v->result[i] = form->approximate(v->in, A, v->sources[form->sources - 1][i]);
+}
 
 static Step run(Warp *w, const Instr *in) {
     const Form *form = in->detail;
@@ -78,7 +91,10 @@ static Step run(Warp *w, const Instr *in) {
         for (uint32_t i = 1; i < in->operand_count; i++)
             tx_read_reals(w, in->operands[i], part, v.sources[i - 1]);
         if (in->rounding) tx_set_rounding(in->rounding);
-        form->compute(&v);
+        if (in->variant == APPROXIMATE)
+            approximate(&v, form);
+        else
+            form->compute(&v);
         if (in->rounding) tx_set_rounding(ROUND_NEAREST);
         tx_pack_reals(w, element, part, v.result, packed);
     }
@@ -89,9 +105,10 @@ static Step run(Warp *w, const Instr *in) {
 }
 
 static void decode(Decoder *d) {
+    if (d->in->detail == &div_form && tx_take(d, "full")) d->in->detail = &full_div_form;
     const Form *form = d->in->detail;
     tx_take_float_modifiers(d);
-    tx_take_one(d, "approx full");
+    if ((form->approximate && tx_take(d, "approx")) || !form->compute) d->in->variant = APPROXIMATE;
     Type type = d->in->type = tx_need_type(d, form->types);
     /* In mixed precision, all sources but the last are halves: fma.rn.f32.bf16. */
     Type narrow = type == F32 && tx_has_type(d) ? tx_need_type(d, SPAN(F16, BF16)) : type;
