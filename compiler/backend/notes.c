@@ -57,6 +57,10 @@ static void append_notes(Text *text, const Kernel *kernel, bool is_ptx) {
 void tx_append_ptx_notes(Text *ptx, const Entry *entry) {
     tx_append(ptx, "// tirx.kernel %s\n", entry->symbol);
     append_notes(ptx, entry->kernel, true);
+    for (int i = 0; i < entry->kernel->scatters.count; i++) {
+        Scatter scatter = entry->kernel->scatters.at[i];
+        tx_append(ptx, "// tirx.scatter %d %d\n", scatter.line, scatter.warps);
+    }
 }
 
 const char *tx_kernel_facts(const Kernel *kernel, const Usage *usage) {

@@ -12,7 +12,11 @@
  *     cta WARPS CLUSTER_SIZE SHARED_BYTES TMEM_COLUMNS
  *     thread REGISTERS STACK_BYTES SPILL_STORE_BYTES SPILL_LOAD_BYTES    if ptxas ran
  *     mma BITS                           of the narrowest operand, if there is any MMA
- *     resident 1                         if the whole grid must run at once */
+ *     resident 1                         if the whole grid must run at once
+ *
+ * PTX alone also has:
+ *
+ *     scatter LINE WARPS                 stores of that line may meet, within groups of WARPS */
 #ifndef TX_BACKEND_NOTES_H
 #define TX_BACKEND_NOTES_H
 

@@ -145,6 +145,7 @@ static void fill_randomly(const tirx_tensor *tensor, uint64_t *state) {
 static void make_up_tensor(Call *call, const tirx_kernel *kernel, size_t index, uint64_t *random) {
     cli_check(tirx_param_shape(kernel, index, call->args, call->dims, call->arrays[index].shape));
     const tirx_tensor *tensor = make_tensor(call, kernel, index, tirx_param_rank(kernel, index));
+    call->arrays[index].is_made_up = true;
     unsigned access = tirx_param_access(kernel, index);
     if (access & TIRX_ATOMIC) return;
     if (access & TIRX_READ)

@@ -7,6 +7,7 @@
 typedef struct {
     tirx_tensor tensor; /* dense, on the host */
     int64_t shape[TIRX_MAX_RANK];
+    bool is_made_up; /* no file gave it contents */
 } HostArray;
 
 typedef struct {

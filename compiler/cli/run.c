@@ -140,6 +140,10 @@ static void report(const Run *run) {
     for (size_t i = 0; i < run->call.count; i++)
         if (tirx_param_access(run->kernel, i) & (TIRX_WRITTEN | TIRX_ATOMIC))
             summarize(out, tirx_param_name(run->kernel, i), &run->call.arrays[i].tensor);
+    /* An output that came from a file has contents that the kernel may be meant to keep. */
+    for (size_t i = 0; i < run->call.count; i++)
+        if (run->call.arrays[i].is_made_up && tirx_device_unwritten(run->device, i))
+            fprintf(out, "%s\n", tirx_device_unwritten(run->device, i));
     if (run->counters) monitor_print_counters(run->device);
 }
 

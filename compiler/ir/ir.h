@@ -283,6 +283,11 @@ typedef struct Label {
 
 enum { TX_SMALL_NUMBERS = 1025 };
 
+/* A line on which the threads of a scope may store to one element, and any of them win. */
+typedef struct Scatter {
+    int line, warps; /* of each group that runs it */
+} Scatter;
+
 typedef struct Kernel {
     Job *job;
     const char *name;
@@ -319,6 +324,7 @@ typedef struct Kernel {
     VEC(Buffer *) allocated; /* shared, TMEM and barrier buffers that have an offset */
     VEC(TensorMap) tensor_maps;
     VEC(Label) labels;
+    VEC(Scatter) scatters;
     bool starts_early; /* it may start before the stream's previous kernel ends, and waits itself */
 } Kernel;
 

@@ -67,5 +67,6 @@ Frame tx_open_frame(Lowering *l);
 void tx_close_frame(Lowering *l, const Frame *frame);
 
 void tx_note_indices(Kernel *kernel);
+void tx_note_scatters(Kernel *kernel);
 
 #endif

@@ -206,6 +206,7 @@ void tx_lower(Kernel *kernel) {
     Frame frame = tx_open_frame(&l);
     if (kernel->is_traced) tx_open_trace(&l);
     tx_check_edges(kernel);
+    tx_note_scatters(kernel);
     tx_note_indices(kernel); /* after the frame, which takes any inline PTX to reach a peer */
     tx_lower_block(&l, &kernel->body);
     tx_close_frame(&l, &frame);

@@ -15,7 +15,8 @@ struct tirx_device {
     bool retained; /* whether the device holds its primary context */
     char name[128];
     SimSettings settings;
-    char *trace; /* of the latest run */
+    char *trace; /* these two are of the latest run */
+    Unwritten *unwritten;
 };
 
 tirx_error *tirx_launch(const tirx_kernel *kernel, const tirx_arg *args, size_t count,
@@ -55,6 +56,7 @@ tirx_error *tirx_device_open_simulator(const char *arch, tirx_device **device) {
 void tirx_device_close(tirx_device *device) {
     if (device && device->retained) device->driver->cuDevicePrimaryCtxRelease(device->gpu.handle);
     if (device) free(device->trace);
+    if (device) free(device->unwritten);
     free(device);
 }
 
@@ -87,16 +89,34 @@ static tirx_error *prepare_call(tirx_device *device, const tirx_kernel *kernel,
     return simulated ? NULL : retain_context(device);
 }
 
+static tirx_error *simulate(tirx_device *device, const tirx_kernel *kernel, const tirx_arg *args) {
+    SimSettings settings = device->settings;
+    settings.unwritten = calloc(1, sizeof *settings.unwritten);
+    if (!settings.unwritten) return tx_fail_no_memory();
+    tirx_error *error =
+        tx_simulate(kernel, args, tirx_device_arch(device), &settings, &device->trace);
+    if (error)
+        free(settings.unwritten);
+    else
+        device->unwritten = settings.unwritten;
+    return error;
+}
+
 tirx_error *tirx_device_run(tirx_device *device, const tirx_kernel *kernel, const tirx_arg *args,
                             size_t count) {
     free(device->trace);
     device->trace = NULL;
+    free(device->unwritten);
+    device->unwritten = NULL;
     Place place;
     TRY(prepare_call(device, kernel, args, count, &place));
-    if (device->driver->simulated)
-        return tx_simulate(kernel, args, tirx_device_arch(device), &device->settings,
-                           &device->trace);
+    if (device->driver->simulated) return simulate(device, kernel, args);
     return tx_gpu_run(kernel, args, device->ordinal, place.on_gpu, &device->trace);
+}
+
+const char *tirx_device_unwritten(const tirx_device *device, size_t param) {
+    if (!device->unwritten || param >= PLAN_MAX_PARAMS) return NULL;
+    return device->unwritten->of[param][0] ? device->unwritten->of[param] : NULL;
 }
 
 const char *tirx_device_trace(const tirx_device *device) {

@@ -70,6 +70,7 @@
     X(tirx_sim_set_option)           \
     X(tirx_sim_set_report_handler)   \
     X(tirx_sim_set_progress_handler) \
+    X(tirx_sim_set_tensors)          \
     X(tirx_sim_float_operations)     \
     X(tirx_sim_counters)
 

@@ -231,6 +231,9 @@ tirx_error *tx_program_run(Program *program, Binding *binding, char **trace) {
     if (!grid[0]) return trace ? tx_read_trace(driver, binding, 0, trace) : NULL;
     TRY(tx_size_workspaces(binding));
     tirx_error *error = tx_allocate_workspaces(driver, binding);
+    for (uint32_t i = 0; program->described && i < binding->plan->workspace_count; i++)
+        program->described[binding->plan->param_count + i].data =
+            (void *)(uintptr_t)tx_workspace(binding, i)->address;
     if (!error) error = start(program, binding, grid, NULL);
     if (!error) error = tx_driver_check(driver, driver->cuCtxSynchronize(), "finish the kernel");
     if (!error) error = tx_check_workspaces_restored(driver, binding);

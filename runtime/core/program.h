@@ -18,6 +18,7 @@ typedef struct {
     CUfunction function;
     _Atomic CUdeviceptr stand_in; /* for empty tensors; allocated on first need */
     WorkspacePool pool;
+    tirx_sim_tensor *described; /* to the simulator; a run adds its workspaces' addresses */
 } Program;
 
 tirx_error *tx_program_load(Program *program, const Driver *driver, const Plan *plan, int sm_count);

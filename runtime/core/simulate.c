@@ -3,6 +3,7 @@
 #include "simulate.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,8 +63,36 @@ static tirx_error *register_tensor(const Driver *driver, const Binding *binding,
     return tx_driver_check(driver, result, "show a tensor to the simulator");
 }
 
-static tirx_error *run_in_place(Program *program, Binding *binding, char **trace) {
+static tirx_sim_tensor describe(const Binding *binding, uint32_t index, Unwritten *unwritten) {
+    const PlanParam *param = tx_plan_tensor(binding->plan, index);
+    const Tensor *tensor = &binding->params[index].tensor;
+    bool is_param = index < binding->plan->param_count;
+    if (is_param && !tx_occupies_memory(binding, index)) return (tirx_sim_tensor){0};
+    tirx_sim_tensor described = {.name = param->name,
+                                 .data = is_param ? host_pointer(binding, index) : NULL,
+                                 .element_bytes = tirx_type_bytes(param->type),
+                                 .rank = (int)param->rank,
+                                 .shape = tensor->shape,
+                                 .stride_bytes = tensor->stride_bytes};
+    /* What a kernel reads or adds to is updated in place, and may rightly stay as it was. */
+    if (!unwritten || !is_param || param->access != TIRX_WRITTEN) return described;
+    described.unwritten = unwritten->of[index];
+    described.unwritten_bytes = sizeof unwritten->of[index];
+    /* A launch replaces this. */
+    snprintf(described.unwritten, described.unwritten_bytes,
+             "%s was never written, since the grid is empty", param->name);
+    return described;
+}
+
+static tirx_error *run_in_place(Program *program, Binding *binding, Unwritten *unwritten,
+                                char **trace) {
     const Driver *driver = program->driver;
+    tirx_sim_tensor described[PLAN_MAX_PARAMS + PLAN_MAX_WORKSPACES];
+    uint32_t count = binding->plan->param_count + binding->plan->workspace_count;
+    for (uint32_t i = 0; i < count; i++) described[i] = describe(binding, i, unwritten);
+    program->described = described;
+    driver->tirx_sim_set_tensors(described, count);
+
     tirx_error *error = NULL;
     uint32_t registered = 0;
     while (registered < binding->plan->param_count &&
@@ -73,11 +102,13 @@ static tirx_error *run_in_place(Program *program, Binding *binding, char **trace
     while (registered-- > 0)
         if (tx_occupies_memory(binding, registered))
             driver->cuMemHostUnregister(host_pointer(binding, registered));
+    driver->tirx_sim_set_tensors(NULL, 0);
+    program->described = NULL;
     return error;
 }
 
 static tirx_error *load_and_run(const Driver *driver, const Plan *plan, const tirx_arg *args,
-                                char **trace) {
+                                Unwritten *unwritten, char **trace) {
     Gpu gpu;
     Binding binding;
     Program program;
@@ -89,7 +120,7 @@ static tirx_error *load_and_run(const Driver *driver, const Plan *plan, const ti
     tirx_error *error = tx_program_load(&program, driver, plan, gpu.sm_count);
     if (!error) {
         error = tx_bind(&binding, plan, args, program.capacity);
-        if (!error) error = run_in_place(&program, &binding, trace);
+        if (!error) error = run_in_place(&program, &binding, unwritten, trace);
         tx_program_unload(&program);
     }
     tx_leave_primary(driver, gpu.handle);
@@ -116,7 +147,7 @@ tirx_error *tx_simulate(const tirx_kernel *kernel, const tirx_arg *args, const c
     /* A question has the simulator read TIRX_SIM_ARCH, and refuse a malformed one. */
     tirx_error *error = arch ? NULL : tx_describe_gpu(driver, 0, &(Gpu){0});
     if (!error) error = apply_options(driver, settings, plan->arch);
-    if (!error) error = load_and_run(driver, plan, args, trace);
+    if (!error) error = load_and_run(driver, plan, args, settings->unwritten, trace);
     restore_defaults(driver);
     if (!listener.fault) return error;
     tirx_error_free(error); /* the driver's code says less than the report */

@@ -6,12 +6,18 @@
 
 enum { SIM_OPTION_COUNT = TIRX_SIM_STEPS + 1 };
 
+/* For each parameter, a sentence on the elements that a run has not written, or an empty one. */
+typedef struct {
+    char of[PLAN_MAX_PARAMS][384];
+} Unwritten;
+
 typedef struct {
     int64_t
         options[SIM_OPTION_COUNT]; /* negative for the environment's; TIRX_SIM_ARCH's is unused */
     tirx_sim_report_handler *report;
     tirx_sim_progress_handler *progress;
     void *user;
+    Unwritten *unwritten; /* zeroed, or null if nobody asks */
 } SimSettings;
 
 SimSettings tx_default_sim_settings(void);

@@ -25,6 +25,9 @@ static tirx_error *size_workspace(const Binding *binding, const PlanParam *decla
                            declared->name);
         tensor->span_bytes *= (uint64_t)extent;
     }
+    uint64_t stride = tensor->span_bytes;
+    for (uint32_t axis = 0; stride && axis < declared->rank; axis++)
+        tensor->stride_bytes[axis] = (int64_t)(stride /= (uint64_t)tensor->shape[axis]);
     return NULL;
 }
 

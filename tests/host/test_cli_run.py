@@ -52,6 +52,13 @@ def test_unbound_tensors_are_random_or_poisoned():
     assert len(np.unique(x)) > 390 and y[0] == x[7] and np.isnan(y[1:]).all()
 
 
+def test_unwritten_elements_are_named_unless_a_file_gave_them_contents():
+    done = simulate("peek.tirx", "N=400", "reach=7")
+    assert "3 elements of Y were never written: Y[1:4]\n" in done.stdout
+    np.save("y.npy", np.ones(4, np.float32))
+    assert "never" not in simulate("peek.tirx", "N=400", "reach=7", "Y=y.npy").stdout
+
+
 def test_an_atomically_updated_tensor_starts_at_zero():
     Path("count.tirx").write_text(
         "@kernel\ndef count(Y: i32[4]):\n    launch(grid=3, warps=1)\n"

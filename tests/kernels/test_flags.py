@@ -168,7 +168,7 @@ def test(X: i32[N], Y: i32[N]):
     with one(thread):
         Y[me] = X[me] + (Y[me - 1] if me > 0 else 0)
         flags[me] = 1
-        turn[0] = me + 1
+        {"turn[0] = me + 1" if "turn" in chain else "pass"}
 """
     x = np.random.default_rng(0).integers(0, 9, 6000 if device.is_gpu else 160).astype(np.int32)
     y = np.zeros_like(x)

@@ -53,6 +53,17 @@ PyObject *native_counters(PyObject *self, PyObject *capsule) {
     return list;
 }
 
+PyObject *native_unwritten(PyObject *self, PyObject *args) {
+    (void)self;
+    PyObject *capsule;
+    Py_ssize_t param;
+    if (!PyArg_ParseTuple(args, "On", &capsule, &param)) return NULL;
+    const tirx_device *device = PyCapsule_GetPointer(capsule, DEVICE_CAPSULE);
+    if (!device) return NULL;
+    const char *text = tirx_device_unwritten(device, (size_t)param);
+    return text ? new_text(text) : Py_NewRef(Py_None);
+}
+
 PyObject *native_trace(PyObject *self, PyObject *capsule) {
     (void)self;
     const tirx_device *device = PyCapsule_GetPointer(capsule, DEVICE_CAPSULE);

@@ -52,6 +52,7 @@ static PyMethodDef functions[] = {
     {"open_simulator", native_open_simulator, METH_VARARGS, NULL},
     {"trace", native_trace, METH_O, NULL},
     {"counters", native_counters, METH_O, NULL},
+    {"unwritten", native_unwritten, METH_VARARGS, NULL},
     {0},
 };
 

@@ -23,6 +23,7 @@ PyObject *native_open_gpu(PyObject *self, PyObject *args);
 PyObject *native_open_simulator(PyObject *self, PyObject *args);
 PyObject *native_trace(PyObject *self, PyObject *device);
 PyObject *native_counters(PyObject *self, PyObject *device);
+PyObject *native_unwritten(PyObject *self, PyObject *args);
 
 /* From a list of tuples, each a name and up to two values. Null, with an exception, on failure. */
 tirx_options *make_options(PyObject *list);

@@ -56,6 +56,13 @@ class Simulator:
             device = self._run(kernel, exported)
         return [LineCounters(*line) for line in _native.counters(device)]
 
+    def unwritten(self, kernel: Kernel, /, *args: object, **named: object) -> list[str]:
+        """Runs a kernel as `run` does. For each tensor that it only writes, and not all of it,
+        gives a sentence that says which elements were never written."""
+        with kernel._running(args, named) as exported:
+            device = self._run(kernel, exported)
+        return [text for i in range(len(exported)) if (text := _native.unwritten(device, i))]
+
     def _trace(self, kernel: Kernel, exported: tuple[object, ...]) -> str | None:
         return _native.trace(self._run(kernel, exported))
 

@@ -201,6 +201,11 @@ TIRX_API const tirx_sim_line_counters *tirx_device_counters(const tirx_device *d
                                                             size_t index);
 TIRX_API uint64_t tirx_device_float_operations(const tirx_device *device);
 
+/* After a checked run on the simulator, for a tensor that the kernel only writes: a sentence that
+ * says which of its elements were never written. Null if there are none, and in every other case.
+ * It lasts until the device's next run. */
+TIRX_API const char *tirx_device_unwritten(const tirx_device *device, size_t param);
+
 #ifdef __cplusplus
 }
 #endif

@@ -53,6 +53,23 @@ typedef int tirx_sim_progress_handler(void *user, const tirx_sim_progress *progr
 
 TIRX_SIM_API void tirx_sim_set_progress_handler(tirx_sim_progress_handler *handler, void *user);
 
+/* A tensor in global memory, so that reports can name its elements. */
+typedef struct {
+    const char *name; /* null: the entry is ignored */
+    const void *data;
+    size_t element_bytes;
+    int rank;                            /* at most 8 */
+    const int64_t *shape, *stride_bytes; /* neither is negative */
+    /* Null, or room for a sentence. A launch that succeeds says there which elements it never
+     * wrote. It is empty if there are none, or checking is off. */
+    char *unwritten;
+    size_t unwritten_bytes;
+} tirx_sim_tensor;
+
+/* Describes the tensors of the launches that follow. Nothing is copied, so the array has to last
+ * until the next call. */
+TIRX_SIM_API void tirx_sim_set_tensors(const tirx_sim_tensor *tensors, size_t count);
+
 /* What one source line did, summed over a launch. Without line information, `file` is the
  * kernel's name with ".ptx" and `line` counts PTX lines. */
 typedef struct {

@@ -22,6 +22,15 @@ void tx_join(Arena *arena, Clock *into, const Clock *from) {
     for (uint32_t i = 0, count = from->count; i < count; i++) {
         target[i].seen = MAX(target[i].seen, source[i].seen);
         target[i].fenced = MAX(target[i].fenced, source[i].fenced);
+        target[i].ordered = MAX(target[i].ordered, source[i].ordered);
+    }
+}
+
+void tx_join_seen(Arena *arena, Clock *into, const Clock *from) {
+    widen(arena, into, from->count);
+    for (uint32_t i = 0; i < from->count; i++) {
+        into->items[i].seen = MAX(into->items[i].seen, from->items[i].seen);
+        into->items[i].fenced = MAX(into->items[i].fenced, from->items[i].fenced);
     }
 }
 
@@ -30,6 +39,7 @@ void tx_meet(Clock *into, const Clock *other) {
     for (uint32_t i = 0; i < into->count; i++) {
         into->items[i].seen = MIN(into->items[i].seen, other->items[i].seen);
         into->items[i].fenced = MIN(into->items[i].fenced, other->items[i].fenced);
+        into->items[i].ordered = MIN(into->items[i].ordered, other->items[i].ordered);
     }
 }
 

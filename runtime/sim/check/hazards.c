@@ -2,6 +2,7 @@
  * broken. The rules are those of the PTX ISA's memory consistency model and of its section on
  * tcgen05. */
 #include "check/history.h"
+#include "check/lane_races.h"
 #include "check/report.h"
 #include "isa/tmem.h"
 
@@ -28,11 +29,6 @@ static Phrase name_place(const Shadow *shadow, uint32_t cell, const Record *reco
     return tx_name_shared(shadow->cta, cell * CELL_UNITS + (uint32_t)__builtin_ctz(record->units));
 }
 
-static const char *verb(Mode mode) {
-    if (mode & MODE_STRONG && mode & MODE_WRITE) return "updates";
-    return mode & MODE_WRITE ? "writes" : "reads";
-}
-
 static void describe(const Conflict *c, const char *level, const char *title, const char *remedy) {
     const Warp *w = c->later->warp;
     Launch *launch = w->launch;
@@ -42,9 +38,9 @@ static void describe(const Conflict *c, const char *level, const char *title, co
         place = tx_phrase("%s of %s", place.text, tx_name_cta(c->shadow->cta).text);
     tx_begin_line(launch, w->instr, level);
     tx_say(launch->job, "%s on %s: %s by %s %s it\n", title, place.text, w->instr->noun,
-           tx_who(w).text, verb(c->later->mode));
+           tx_who(w).text, tx_verb(c->later->mode));
     tx_note(launch, earlier, "%s by %s %s it, and %s", earlier->noun,
-            tx_who(warp_of(c->shadow, c->earlier)).text, verb(c->earlier->mode), remedy);
+            tx_who(warp_of(c->shadow, c->earlier)).text, tx_verb(c->earlier->mode), remedy);
 }
 
 static _Noreturn void fail(const Conflict *c, const char *title, const char *remedy) {
@@ -127,16 +123,35 @@ static void check_tensor_fences(const Conflict *c) {
              "no tcgen05.fence::after_thread_sync follows the wait for it");
 }
 
+static bool are_one_scatter(const Conflict *c) {
+    const Record *earlier = c->earlier;
+    return c->later->data && earlier->route == ROUTE_THREAD &&
+           (earlier->mode & ~MODE_SILENT) == MODE_WRITE &&
+           tx_is_one_scatter(c->later->warp, earlier->warp, earlier->pc);
+}
+
+/* Kernels hand buffers to and from their peers' engines through barriers of a CTA's scope. Only
+ * what one CTA's threads write and another's read needs the cluster's. */
+static void check_scope(const Conflict *c) {
+    const Record *earlier = c->earlier;
+    if (earlier->route != ROUTE_THREAD || !(earlier->mode & MODE_WRITE) ||
+        earlier->mode & MODE_SILENT || !(c->later->mode & MODE_READ) ||
+        tx_known(c->later->clock, earlier->agent).ordered >= earlier->time)
+        return;
+    if (warp_of(c->shadow, earlier)->cta != c->later->warp->cta) fail(c, "race", TX_NARROW_BARRIER);
+}
+
 void tx_judge(const Shadow *shadow, uint32_t cell, const Record *earlier, const Access *access) {
     Conflict c = {shadow, cell, earlier, access};
     if (earlier->route >= ROUTE_TENSOR_MMA && is_pipelined(&c)) return;
     if (!tx_precedes(earlier, access->clock)) {
-        if (is_pipelined(&c)) return;
+        if (is_pipelined(&c) || are_one_scatter(&c)) return;
         if (!follows_use(&c)) fail(&c, "race", missing_wait(earlier));
         warn(&c, WARN_LOAD_WAIT, "missing tcgen05.wait::ld",
              "only a use of its result, not the wait, comes before its barrier");
         return;
     }
+    if (access->route == ROUTE_THREAD) check_scope(&c);
     if (access->route >= ROUTE_ENGINE) check_proxy_fence(&c);
     if (access->tensor_view) check_tensor_fences(&c);
 }
@@ -148,5 +163,6 @@ void tx_judge_at_exit(const Shadow *shadow, uint32_t cell, const Record *record)
     if (user->cta != shadow->cta) tx_report_early_exit(shadow->cta, user, in);
     if (record->route < ROUTE_ENGINE || !tx_first_warning(user, in, WARN_UNFINISHED)) return;
     tx_warn(launch, in, NULL, NULL, "missing wait: %s by %s still %s %s when its CTA exits",
-            in->noun, tx_who(user).text, verb(record->mode), name_place(shadow, cell, record).text);
+            in->noun, tx_who(user).text, tx_verb(record->mode),
+            name_place(shadow, cell, record).text);
 }

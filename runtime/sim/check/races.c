@@ -31,10 +31,6 @@ Shadow *tx_new_tmem_shadow(Cta *cta) {
     for (Record *record = &(shadow)->records.items[(shadow)->cells[cell].first]; \
          record != (shadow)->records.items; record = &(shadow)->records.items[record->next])
 
-static uint16_t warp_number(const Warp *w) {
-    return (uint16_t)(w->cta->rank * w->launch->warps_per_cta + w->index);
-}
-
 static bool is_plain_store(const Record *record) {
     return record->route == ROUTE_THREAD && (record->mode & ~MODE_SILENT) == MODE_WRITE;
 }
@@ -115,7 +111,7 @@ static bool repeats(const Record *latest, uint16_t units, const Access *access) 
     return latest->units == units && is_alike(latest, access, access->mode) &&
            latest->time <= access->time &&
            (!(access->mode & MODE_WRITE) || access->route == ROUTE_TENSOR_MMA) &&
-           latest->warp == warp_number(access->warp);
+           latest->warp == tx_warp_number(access->warp);
 }
 
 /* Gives the units that had been written. */
@@ -137,7 +133,7 @@ touch(Shadow *shadow, uint32_t cell, uint16_t units, const Access *access, uint3
         record = add_record(shadow, cell);
         record->agent = access->agent;
         record->units = units;
-        record->warp = warp_number(access->warp);
+        record->warp = tx_warp_number(access->warp);
         record->mode = mode;
         record->route = (uint8_t)access->route;
     }

@@ -12,11 +12,22 @@ typedef uint8_t Mode;
 enum {
     MODE_READ = 1,
     MODE_WRITE = 2,
-    MODE_STRONG = 4,       /* atomic or volatile: two of these never race */
-    MODE_SILENT = 8,       /* a store of the bytes that were there */
-    MODE_NO_RECORD = 16,   /* checked, but not remembered */
-    MODE_TO_REGISTERS = 32 /* unwritten bytes only set the warp's met_unwritten */
+    MODE_STRONG = 4,        /* atomic or volatile: two of these never race */
+    MODE_SILENT = 8,        /* a store of the bytes that were there */
+    MODE_NO_RECORD = 16,    /* checked, but not remembered */
+    MODE_TO_REGISTERS = 32, /* unwritten bytes only set the warp's met_unwritten */
+    MODE_OBSERVES = 64      /* a strong access that gives its thread the value */
 };
+
+static inline const char *tx_verb(Mode mode) {
+    if (mode & MODE_STRONG && mode & MODE_WRITE) return "updates";
+    return mode & MODE_WRITE ? "writes" : "reads";
+}
+
+/* Why a barrier between two CTAs has not ordered their accesses. */
+#define TX_NARROW_BARRIER                                                                          \
+    "the barrier between the two is relaxed or has only a CTA's scope; it needs .release.cluster " \
+    "and .acquire.cluster"
 
 /* Whether reading unwritten memory this way is a fault at once. */
 static inline bool tx_consumes(Mode mode) {
@@ -37,6 +48,8 @@ typedef enum {
 /* The time of a bulk load until it lands, when its barrier's phase is known. */
 #define IN_FLIGHT UINT32_MAX
 
+enum { WHOLE_WARP = LANES };
+
 typedef struct {
     Warp *warp;
     const Clock *clock; /* what precedes it */
@@ -45,10 +58,12 @@ typedef struct {
     Agent agent;
     uint32_t time;
     const Clock *tensor_view; /* for tcgen05: the clock at the last fence::after_thread_sync */
+    const uint8_t *data;      /* of a plain store */
+    uint8_t lane;             /* WHOLE_WARP unless one lane's load, store or atomic */
 } Access;
 
 static inline Access tx_access(Warp *w, Mode mode, Route route, Agent agent, uint32_t time) {
-    return (Access){w, &w->clock, mode, route, agent, time, NULL};
+    return (Access){w, &w->clock, mode, route, agent, time, .lane = WHOLE_WARP};
 }
 
 /* An access that is done when the warp's instruction is. */

@@ -23,6 +23,8 @@ static _Thread_local struct {
     tirx_sim_report_handler *report_handler;
     tirx_sim_progress_handler *progress_handler;
     void *report_user, *progress_user;
+    const tirx_sim_tensor *tensors;
+    size_t tensor_count;
 } thread;
 
 static bool is_valid(tirx_sim_option option, int64_t value) {
@@ -45,6 +47,11 @@ void tirx_sim_set_report_handler(tirx_sim_report_handler *handler, void *user) {
 void tirx_sim_set_progress_handler(tirx_sim_progress_handler *handler, void *user) {
     thread.progress_handler = handler;
     thread.progress_user = user;
+}
+
+void tirx_sim_set_tensors(const tirx_sim_tensor *tensors, size_t count) {
+    thread.tensors = tensors;
+    thread.tensor_count = count;
 }
 
 void tx_start_job(Job *job) {
@@ -95,8 +102,9 @@ CUresult tx_read_settings(Settings *settings) {
     uint64_t values[OPTION_COUNT];
     for (tirx_sim_option option = TIRX_SIM_CHECK; option <= TIRX_SIM_STEPS; option++)
         TRY(tx_option(option, &values[option]));
-    *settings =
-        (Settings){values[TIRX_SIM_CHECK],         values[TIRX_SIM_SEED],   values[TIRX_SIM_STEPS],
-                   (uint32_t)values[TIRX_SIM_SMS], thread.progress_handler, thread.progress_user};
+    *settings = (Settings){values[TIRX_SIM_CHECK],  values[TIRX_SIM_SEED],
+                           values[TIRX_SIM_STEPS],  (uint32_t)values[TIRX_SIM_SMS],
+                           thread.progress_handler, thread.progress_user,
+                           thread.tensors,          thread.tensor_count};
     return CUDA_SUCCESS;
 }

@@ -1,6 +1,7 @@
-/* atomic.c: atom and red, and the order that threads build from strong accesses and fences. */
+/* atomic.c: atom and red, and fences. */
 #include <math.h>
 
+#include "check/order.h"
 #include "isa/engines.h"
 #include "isa/reals.h"
 
@@ -47,17 +48,6 @@ void tx_combine(Combine how, Type type, uint8_t *memory, const uint8_t *values, 
     }
 }
 
-/* Any strong read acquires, and a strong write releases if it says so or follows a fence. That is
- * more order than PTX promises, so it may hide a race but never invents one. The hash leaves out
- * the host's address, so that a seed decides the whole run. */
-void tx_synchronise_on(Warp *w, Place place, Mode mode) {
-    if (!place.cta && !place.region) return;
-    size_t offset = place.cta ? place.offset : (uintptr_t)place.memory % 256;
-    Clock *flag = &w->cta->cluster->flag_clocks[offset / 4 % FLAG_CLOCKS];
-    if (mode & MODE_READ) tx_acquire(w, flag);
-    if (mode & MODE_WRITE && (w->instr->flags & FLAG_RELEASE || w->has_fenced)) tx_release(w, flag);
-}
-
 static void explain_poll(Warp *w, const Wait *wait) {
     const Cta *cta = wait->value >> 32 ? &w->cta->cluster->ctas[(wait->value >> 32) - 1] : NULL;
     tx_say(w->launch->job, "for a change in %s, which it keeps polling",
@@ -96,9 +86,12 @@ static Step run_atomic(Warp *w, const Instr *in) {
     const Operand *address = &in->operands[in->count], *values = address + 1;
     Access access = tx_thread_access(w, MODE_READ | MODE_WRITE | MODE_STRONG, ROUTE_THREAD);
     bool changed = false, has_result = in->operands[0].row != SINK_ROW;
-    Place place = {0};
+    if (has_result) access.mode |= MODE_OBSERVES;
+    Place places[LANES] = {0}, place = {0};
     FOR_BITS (lane, w->active) {
-        place = tx_locate(w, lane, in->space, tx_get(w, *address, lane), bytes, bytes, MODE_WRITE);
+        access.lane = (uint8_t)lane;
+        place = places[lane] =
+            tx_locate(w, lane, in->space, tx_get(w, *address, lane), bytes, bytes, MODE_WRITE);
         tx_track(&access, place, bytes);
         uint8_t old[16], value[16];
         memcpy(old, place.memory, bytes);
@@ -111,8 +104,8 @@ static Step run_atomic(Warp *w, const Instr *in) {
         changed |= memcmp(old, place.memory, bytes) != 0;
         for (uint32_t i = 0; i < in->count; i++)
             tx_load_lane(w, in->operands[i], lane, old + i * size);
-        tx_synchronise_on(w, place, has_result ? MODE_READ | MODE_WRITE : MODE_WRITE);
     }
+    tx_pass_flags(w, places, has_result ? MODE_READ | MODE_WRITE : MODE_WRITE);
     if (!changed && has_result) return tx_poll_memory(w, place);
     w->launch->changes++;
     return STEP_NEXT;
@@ -143,15 +136,19 @@ static void decode_atomic(Decoder *d) {
 enum { ORDERS_ALL, ORDERS_INITS };
 
 static Step run_fence(Warp *w, const Instr *in) {
-    w->has_fenced |= in->variant == ORDERS_ALL;
+    if (in->variant == ORDERS_ALL) tx_fence(w);
     w->unfenced_init = NULL;
     return STEP_NEXT;
 }
 
 static void decode_fence(Decoder *d) {
-    tx_take_one(d, "sc acq_rel acquire release");
+    static const Scope scopes[] = {SCOPE_CTA, SCOPE_CLUSTER, SCOPE_GPU, SCOPE_GPU, SCOPE_GPU};
+    enum { ONLY_ACQUIRES, ONLY_RELEASES };
+    int order = tx_take_one(d, "acquire release sc acq_rel");
+    if (order != ONLY_RELEASES) d->in->flags |= FLAG_ACQUIRE;
+    if (order != ONLY_ACQUIRES) d->in->flags |= FLAG_RELEASE;
     tx_take_one(d, "sync_restrict::shared::cta sync_restrict::shared::cluster");
-    tx_need_one(d, "cta cluster gpu gl sys");
+    d->in->scope = scopes[tx_need_one(d, "cta cluster gpu gl sys")];
 }
 
 static void decode_mbarrier_fence(Decoder *d) {
@@ -165,7 +162,7 @@ static Step run_proxy_fence(Warp *w, const Instr *in) {
     const bool *is_generic = w->cta->cluster->generic_agents.items;
     for (Agent agent = 0; agent < w->clock.count; agent++)
         if (is_generic[agent]) w->clock.items[agent].fenced = w->clock.items[agent].seen;
-    w->clock.items[w->agent].seen++;
+    tx_tick(w);
     return STEP_NEXT;
 }
 

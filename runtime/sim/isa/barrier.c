@@ -1,4 +1,6 @@
 /* barrier.c: where warps meet: named barriers and the cluster's barrier. */
+#include "check/lane_races.h"
+#include "check/order.h"
 #include "isa/engines.h"
 #include "isa/opcodes.h"
 
@@ -106,7 +108,13 @@ static void decode_named(Decoder *d) {
     if (operation == COUNT_VOTES) tx_source(d, PRED);
 }
 
-/* Lanes of a warp share one clock, so gathering them is all that this has to do. */
+static Step run_warp_barrier(Warp *w, const Instr *in) {
+    uint32_t members = 0;
+    FOR_BITS (lane, w->active) members |= w->rows[in->operands[0].row][lane];
+    tx_meet_lanes(w, members);
+    return STEP_NEXT;
+}
+
 static void decode_warp_barrier(Decoder *d) {
     d->in->gather = GATHER_MEMBERS;
     d->in->flags |= FLAG_ANYWHERE;
@@ -131,8 +139,7 @@ static void complete_cluster_if_full(Cluster *cluster) {
         tx_join(&cluster->arena, &cluster->barrier_released, &cluster->ctas[rank].exited);
 }
 
-/* A relaxed arrival is taken to order everything, but barriers' initialisations need their fence.
- */
+/* A relaxed arrival is taken to order barriers' initialisations, but they need their fence. */
 static void check_inits_are_fenced(Warp *w, const Instr *in) {
     Launch *launch = w->launch;
     const Instr *init = w->unfenced_init;
@@ -152,7 +159,8 @@ static Step run_cluster_arrive(Warp *w, const Instr *in) {
                  "a warp arrives at the cluster's barrier twice without waiting in between");
     w->cluster_arrivals++;
     w->launch->changes++;
-    tx_release(w, &w->cta->cluster->barrier_gathered);
+    Clock *gathered = &w->cta->cluster->barrier_gathered;
+    tx_release_to_peers(w, gathered, gathered);
     complete_cluster_if_full(w->cta->cluster);
     return STEP_NEXT;
 }
@@ -181,7 +189,7 @@ static Step run_cluster_wait(Warp *w, const Instr *in) {
 }
 
 static void decode_cluster(Decoder *d) {
-    tx_take_ordering(d);
+    tx_take_barrier_ordering(d, SCOPE_CLUSTER);
     take_alignment(d, false);
 }
 
@@ -193,7 +201,7 @@ void tx_leave_barriers(Warp *w) {
 const Opcode tx_barrier_opcodes[] = {
     {"bar", decode_named, run_named, "a barrier", .variant = ALIGNED},
     {"barrier", decode_named, run_named, "a barrier", .variant = UNALIGNED},
-    {"bar.warp.sync", decode_warp_barrier, tx_run_nothing, .noun = "a warp barrier"},
+    {"bar.warp.sync", decode_warp_barrier, run_warp_barrier, .noun = "a warp barrier"},
     {"barrier.cluster.arrive", decode_cluster, run_cluster_arrive, .noun = "a cluster barrier"},
     {"barrier.cluster.wait", decode_cluster, run_cluster_wait, .noun = "a cluster barrier"},
     {0},

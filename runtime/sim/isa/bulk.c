@@ -15,7 +15,7 @@ typedef struct {
 } Layout;
 
 typedef struct BulkStores {
-    Agent agent;
+    Agent agent, write_agent; /* for their reads of shared memory, and their writes */
     uint32_t issued, written;
     Groups groups;
     Transfer transfers[STORES_IN_FLIGHT];
@@ -61,8 +61,23 @@ static void round_to_tf32(uint8_t *bytes, uint32_t count) {
     }
 }
 
+/* A wait on any receiver's barrier shows that a multicast has read its source, but an access has
+ * only one agent. So that read counts as done at its issue. */
+static Access global_read(const Event *event) {
+    Warp *w = event->warp;
+    Access access =
+        tx_access(w, MODE_READ, ROUTE_ENGINE, w->agent, tx_known(&event->clock, w->agent).seen);
+    access.clock = &event->clock;
+    if (event->barrier_count == 1) {
+        access.agent = event->barriers[0]->agent;
+        access.time = event->barriers[0]->time + 1;
+    }
+    return access;
+}
+
 static void land(Event *event) {
     Transfer *transfer = event->transfer;
+    tx_touch_spans(transfer, global_read(event));
     uint8_t *box = transfer->box.items;
     for (uint32_t i = 0; i < transfer->spans.count; i++) {
         const Span *span = &transfer->spans.items[i];
@@ -153,9 +168,21 @@ static Step run_load(Warp *w, const Instr *in) {
     return STEP_NEXT;
 }
 
+static void check_write(Warp *w, const BulkStores *stores, const Transfer *transfer) {
+    Mode mode =
+        transfer->combine == COMBINE_EXCHANGE ? MODE_WRITE : MODE_READ | MODE_WRITE | MODE_STRONG;
+    Access access = tx_access(w, mode, ROUTE_ENGINE, stores->write_agent, stores->written + 1);
+    access.clock = &transfer->clock;
+    const Instr *running = w->instr;
+    w->instr = transfer->instr; /* a race belongs to the issuing line */
+    tx_touch_spans(transfer, access);
+    w->instr = running;
+}
+
 static void write_stores(Warp *w, BulkStores *stores, uint32_t time) {
     for (; stores->written < time; stores->written++) {
         const Transfer *transfer = &stores->transfers[stores->written % STORES_IN_FLIGHT];
+        check_write(w, stores, transfer);
         for (uint32_t i = 0; i < transfer->spans.count; i++) {
             const Span *span = &transfer->spans.items[i];
             tx_combine(transfer->combine, transfer->type, span->global,
@@ -175,6 +202,7 @@ static BulkStores *stores_of(Warp *w, uint32_t lane) {
     if (!w->bulk_stores[lane]) {
         w->bulk_stores[lane] = NEW(w->arena, BulkStores, 1);
         w->bulk_stores[lane]->agent = tx_new_agent(w->cta->cluster, false);
+        w->bulk_stores[lane]->write_agent = tx_new_agent(w->cta->cluster, false);
     }
     return w->bulk_stores[lane];
 }
@@ -187,6 +215,9 @@ static Step run_store(Warp *w, const Instr *in) {
             write_stores(w, stores, stores->written + 1);
         Transfer *transfer = &stores->transfers[stores->issued % STORES_IN_FLIGHT];
         transfer->combine = in->variant;
+        transfer->instr = in;
+        tx_clear_clock(&transfer->clock);
+        tx_release(w, &transfer->clock);
         plan_global_side(w, lane, transfer, layout->destination,
                          in->variant == COMBINE_EXCHANGE ? MODE_WRITE : MODE_READ | MODE_WRITE);
         Place from = locate_box(w, lane, SPACE_SHARED, in->operands[layout->source], transfer);
@@ -293,7 +324,9 @@ static Step run_wait(Warp *w, const Instr *in) {
         if (!stores) continue;
         uint32_t time = tx_group_horizon(&stores->groups, in->count);
         tx_observe(w->arena, &w->clock, stores->agent, time);
-        if (in->variant == UNTIL_WRITTEN) write_stores(w, stores, time);
+        if (in->variant != UNTIL_WRITTEN) continue;
+        write_stores(w, stores, time);
+        tx_observe(w->arena, &w->clock, stores->write_agent, time);
     }
     return STEP_NEXT;
 }

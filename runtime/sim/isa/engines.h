@@ -20,11 +20,6 @@ static inline uint32_t tx_group_horizon(const Groups *groups, uint32_t pending) 
     return groups->ends[(groups->count - 1 - pending) % COUNT_OF(groups->ends)];
 }
 
-static inline void tx_observe(Arena *arena, Clock *clock, Agent agent, uint32_t time) {
-    Progress *progress = tx_clock_entry(arena, clock, agent);
-    progress->seen = MAX(progress->seen, time);
-}
-
 /* mbarrier.c */
 typedef struct Sighting Sighting;
 
@@ -36,6 +31,7 @@ struct Mbarrier {
     int32_t expected, pending, bytes;
     Agent agent;
     Clock gathered, released;
+    Clock peers_gathered, peers_released; /* what other CTAs release, for a wait at their scope */
     uint32_t bytes_in_flight;  /* of the copies that have been issued and have not landed */
     ARRAY(Sighting) sightings; /* the waits that have passed in this phase */
 };
@@ -77,8 +73,6 @@ typedef enum {
 
 /* Combines elements of `type` into `memory`. */
 void tx_combine(Combine how, Type type, uint8_t *memory, const uint8_t *values, uint32_t bytes);
-/* Orders the warp with others through the flag at `place`, after a strong access to it. */
-void tx_synchronise_on(Warp *w, Place place, Mode mode);
 /* Yields after a strong access that changed nothing, since it may be a spin loop's. */
 Step tx_poll_memory(Warp *w, Place place);
 

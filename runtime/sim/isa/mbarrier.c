@@ -2,6 +2,7 @@
  *
  * The state lives beside the CTA. The barrier's 8 bytes hold a mark and the state's index, so one
  * that was never initialised, was invalidated or has been overwritten is recognised. */
+#include "check/order.h"
 #include "check/phases.h"
 #include "isa/opcodes.h"
 
@@ -55,6 +56,14 @@ static void advance_if_complete(Warp *w, Mbarrier *barrier) {
     barrier->pending = barrier->expected;
     tx_observe(w->arena, &barrier->gathered, barrier->agent, ++barrier->time);
     tx_join(w->arena, &barrier->released, &barrier->gathered);
+    tx_join(w->arena, &barrier->peers_released, &barrier->peers_gathered);
+}
+
+static void release_to(Warp *w, Mbarrier *barrier) {
+    if (barrier->cta == w->cta)
+        tx_release(w, &barrier->gathered);
+    else
+        tx_release_to_peers(w, &barrier->gathered, &barrier->peers_gathered);
 }
 
 void tx_arrive(Warp *w, Mbarrier *barrier, uint32_t count) {
@@ -121,6 +130,8 @@ static Step run_init(Warp *w, const Instr *in) {
         barrier->expected = barrier->pending = (int32_t)count;
         tx_clear_clock(&barrier->gathered);
         tx_clear_clock(&barrier->released);
+        tx_clear_clock(&barrier->peers_gathered);
+        tx_clear_clock(&barrier->peers_released);
     }
     return STEP_NEXT;
 }
@@ -143,7 +154,7 @@ static Step run_arrive(Warp *w, const Instr *in) {
             last_address = tx_get(w, in->operands[1], lane);
             barrier =
                 tx_mbarrier_as(access, tx_locate_mbarrier(w, in->space, in->operands[1], lane));
-            tx_release(w, &barrier->gathered);
+            release_to(w, barrier);
         }
         uint32_t count = tx_get32(w, in->operands[2], lane);
         if (in->variant & EXPECTS) add_bytes(w, barrier, count), count = 1;
@@ -160,7 +171,7 @@ static Step run_count_bytes(Warp *w, const Instr *in) {
         Mbarrier *barrier =
             tx_mbarrier_at(w, tx_locate_mbarrier(w, in->space, in->operands[0], lane));
         uint32_t bytes = tx_get32(w, in->operands[1], lane);
-        tx_release(w, &barrier->gathered);
+        release_to(w, barrier);
         add_bytes(w, barrier, in->variant == COMPLETES ? -(int64_t)bytes : bytes);
         advance_if_complete(w, barrier);
     }
@@ -202,6 +213,7 @@ static Step run_wait(Warp *w, const Instr *in) {
         done[lane] = (barrier->phase ^ w->rows[in->operands[2].row][lane]) & 1;
         if (done[lane] && !acquired) {
             tx_acquire(w, &barrier->released);
+            tx_acquire_from_peers(w, &barrier->peers_released);
             tx_record_sighting(w, barrier);
             acquired = true;
         }
@@ -221,7 +233,7 @@ static Step run_pending_count(Warp *w, const Instr *in) {
 }
 
 static void take_modifiers(Decoder *d) {
-    tx_take_ordering(d);
+    tx_take_barrier_ordering(d, SCOPE_CTA);
     d->in->space = tx_take_space(d) == SPACE_SHARED ? SPACE_SHARED : SPACE_CLUSTER;
     tx_need_type(d, ONLY(B64));
 }

@@ -1,4 +1,5 @@
 /* memory.c: loads and stores by threads. */
+#include "check/order.h"
 #include "isa/engines.h"
 #include "isa/opcodes.h"
 
@@ -28,10 +29,12 @@ static Step run_load(Warp *w, const Instr *in) {
     uint32_t size = tx_bits(in->type) / 8, bytes = in->count * size;
     uint32_t shared_lanes = 0, offsets[LANES];
     Access access = access_for(w, in, MODE_READ | MODE_TO_REGISTERS);
-    Place place = {0};
+    if (in->flags & FLAG_STRONG) access.mode |= MODE_OBSERVES;
+    Place place = {0}, places[LANES];
     FOR_BITS (lane, w->active) {
         uint64_t address = tx_get(w, in->operands[in->count], lane);
-        place = tx_locate(w, lane, in->space, address, bytes, bytes, MODE_READ);
+        access.lane = (uint8_t)lane;
+        place = places[lane] = tx_locate(w, lane, in->space, address, bytes, bytes, MODE_READ);
         tx_track(&access, place, bytes);
         for (uint32_t i = 0; i < in->count; i++) {
             tx_load_lane(w, in->operands[i], lane, place.memory + i * size);
@@ -39,28 +42,32 @@ static Step run_load(Warp *w, const Instr *in) {
                 tx_check_loaded(w, place, i * size, size, in->operands[i], 1u << lane);
         }
         w->met_unwritten = false;
-        if (in->flags & FLAG_STRONG) tx_synchronise_on(w, place, MODE_READ);
         if (place.cta) shared_lanes |= 1u << lane, offsets[lane] = place.offset;
     }
     tx_count_conflicts(w, shared_lanes, offsets, bytes);
-    return in->flags & FLAG_STRONG ? tx_poll_memory(w, place) : STEP_NEXT;
+    if (!(in->flags & FLAG_STRONG)) return STEP_NEXT;
+    tx_pass_flags(w, places, MODE_READ);
+    return tx_poll_memory(w, place);
 }
 
 static Step run_store(Warp *w, const Instr *in) {
     uint32_t size = tx_bits(in->type) / 8, bytes = in->count * size;
     uint32_t shared_lanes = 0, offsets[LANES];
     Access access = access_for(w, in, MODE_WRITE);
+    Place places[LANES];
     FOR_BITS (lane, w->active) {
         uint64_t address = tx_get(w, in->operands[0], lane);
-        Place place = tx_locate(w, lane, in->space, address, bytes, bytes, MODE_WRITE);
+        access.lane = (uint8_t)lane;
+        Place place = places[lane] =
+            tx_locate(w, lane, in->space, address, bytes, bytes, MODE_WRITE);
         uint8_t data[32];
         for (uint32_t i = 0; i < in->count; i++)
             tx_store_lane(w, in->operands[1 + i], lane, data + i * size);
         tx_store(&access, place, data, bytes);
-        if (in->flags & FLAG_STRONG) tx_synchronise_on(w, place, MODE_WRITE);
         if (place.cta) shared_lanes |= 1u << lane, offsets[lane] = place.offset;
     }
     tx_count_conflicts(w, shared_lanes, offsets, bytes);
+    if (in->flags & FLAG_STRONG) tx_pass_flags(w, places, MODE_WRITE);
     if (in->space != SPACE_LOCAL) w->launch->changes++;
     return STEP_NEXT;
 }

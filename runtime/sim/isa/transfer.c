@@ -1,6 +1,7 @@
 /* transfer.c: cut a tensor's box into the rows that lie inside the tensor. */
 #include "isa/transfer.h"
 
+#include "check/global_races.h"
 #include "check/report.h"
 #include "machine/lanes.h"
 
@@ -25,7 +26,15 @@ void tx_add_span(Warp *w, Transfer *transfer, uint64_t address, uint32_t offset,
     Place place = tx_locate(w, 0, SPACE_GLOBAL, address, bytes, 16, mode);
     Access access = tx_thread_access(w, mode, ROUTE_ENGINE);
     tx_track(&access, place, bytes);
-    *PUSH(w->arena, transfer->spans) = (Span){place.memory, offset, bytes};
+    *PUSH(w->arena, transfer->spans) = (Span){place.memory, place.region, offset, bytes};
+}
+
+void tx_touch_spans(const Transfer *transfer, Access access) {
+    for (uint32_t i = 0; i < transfer->spans.count; i++) {
+        const Span *span = &transfer->spans.items[i];
+        if (access.mode == MODE_WRITE) access.data = transfer->box.items + span->offset;
+        tx_touch_global(&access, span->region, span->global, span->bytes);
+    }
 }
 
 static TensorMap read_map(Warp *w, uint32_t lane, Operand address, uint32_t rank) {

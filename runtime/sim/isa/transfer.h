@@ -11,6 +11,7 @@ enum { CHUNK = 16 }; /* the bytes of shared memory that a swizzle keeps together
 
 typedef struct {
     uint8_t *global;
+    const Region *region;
     uint32_t offset, bytes; /* in the box */
 } Span;
 
@@ -24,6 +25,8 @@ typedef struct Transfer {
     bool rounds_to_tf32;
     Place source; /* of a copy between CTAs */
     Place destinations[16];
+    const Instr *instr; /* of a store, as is the clock: its issuer's, at the time */
+    Clock clock;
 } Transfer;
 
 /* A tensor instruction's `count` is its rank. A gather or scatter names a column and four rows. */
@@ -35,6 +38,8 @@ static inline uint32_t tx_coordinate_count(const Instr *in) {
 void tx_plan_bytes(Warp *w, Transfer *transfer, uint32_t bytes);
 void tx_add_span(Warp *w, Transfer *transfer, uint64_t address, uint32_t offset, uint32_t bytes,
                  Mode mode);
+/* Checks the global side for races, as its bytes are about to move. */
+void tx_touch_spans(const Transfer *transfer, Access access);
 /* `operands` are the map's address and the coordinates; `mode` is that of the global side. */
 void tx_plan_tensor(Warp *w, uint32_t lane, Transfer *transfer, const Operand *operands, Mode mode);
 

@@ -1,6 +1,8 @@
 /* address.c: the state spaces, their bounds, and the counters of memory traffic. */
 #include "machine/address.h"
 
+#include "check/global_races.h"
+#include "check/lane_races.h"
 #include "check/report.h"
 
 enum { BANKS = 32 };
@@ -169,16 +171,22 @@ void tx_track(const Access *access, Place place, uint32_t bytes) {
     if (place.region) {
         counters->global_read_bytes += read;
         counters->global_written_bytes += written;
+        /* A bulk copy is checked for races when it moves its bytes. */
+        if (access->route != ROUTE_ENGINE)
+            tx_touch_global(access, place.region, place.memory, bytes);
         track_global(access, place, bytes);
     } else if (place.cta) {
         counters->shared_read_bytes += read;
         counters->shared_written_bytes += written;
         tx_touch_shared(access, place.cta, place.offset, bytes);
+        if (access->lane != WHOLE_WARP && place.cta->shared_shadow)
+            tx_check_lanes(access, place.cta, place.offset, bytes);
     }
 }
 
 void tx_store(const Access *access, Place place, const uint8_t *data, uint32_t bytes) {
     Access store = *access;
+    if (store.mode == MODE_WRITE) store.data = data;
     if (place.cta && store.mode == MODE_WRITE && memcmp(place.memory, data, bytes) == 0)
         store.mode |= MODE_SILENT;
     tx_track(&store, place, bytes);

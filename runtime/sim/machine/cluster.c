@@ -9,13 +9,19 @@ Agent tx_new_agent(Cluster *cluster, bool generic) {
     return cluster->generic_agents.count - 1;
 }
 
+void tx_tick(Warp *w) {
+    Progress *own = tx_clock_entry(w->arena, &w->clock, w->agent);
+    own->ordered = ++own->seen;
+}
+
 void tx_release(Warp *w, Clock *clock) {
     tx_join(w->arena, clock, &w->clock);
-    tx_clock_entry(w->arena, &w->clock, w->agent)->seen++;
+    tx_tick(w);
 }
 
 void tx_acquire(Warp *w, const Clock *clock) {
     tx_join(w->arena, &w->clock, clock);
+    w->all_met = MAX(w->all_met, tx_known(clock, w->agent).seen);
 }
 
 static void *poisoned(Arena *arena, size_t bytes) {
@@ -49,20 +55,24 @@ static void start_warp(Cta *cta, uint32_t index) {
     w->paths[w->path_count++].lanes = w->live;
     w->registers = tx_launch_registers(kernel);
     w->agent = tx_new_agent(cta->cluster, true);
-    tx_clock_entry(w->arena, &w->clock, w->agent)->seen = 1;
+    tx_tick(w);
     for (uint32_t i = 0; i < kernel->constants.count; i++)
         fill_constant(w, &kernel->constants.items[i]);
     cta->cluster->schedule[cta->rank * launch->warps_per_cta + index] = w;
 }
 
+void tx_place_cta(Cta *cta) {
+    const uint32_t *extents = cta->cluster->launch->request->cluster;
+    for (uint32_t axis = 0, rank = cta->rank; axis < 3; rank /= extents[axis++])
+        cta->id[axis] = cta->cluster->id[axis] * extents[axis] + rank % extents[axis];
+}
+
 static void start_cta(Cluster *cluster, uint32_t rank) {
     Launch *launch = cluster->launch;
-    const uint32_t *extents = launch->request->cluster;
     Cta *cta = &cluster->ctas[rank];
     cta->cluster = cluster;
     cta->rank = rank;
-    for (uint32_t axis = 0; axis < 3; rank /= extents[axis++])
-        cta->id[axis] = cluster->id[axis] * extents[axis] + rank % extents[axis];
+    tx_place_cta(cta);
     cta->shared = poisoned(&cluster->arena, launch->shared_bytes);
     if (launch->settings->check) cta->shared_shadow = tx_new_shared_shadow(cta);
     cta->warps = NEW(&cluster->arena, Warp, launch->warps_per_cta);
@@ -83,6 +93,7 @@ void tx_start_cluster(Launch *launch, uint64_t index) {
     launch->resident.items[launch->resident.count++] = cluster;
 
     cluster->launch = launch;
+    cluster->index = index;
     tx_new_agent(cluster, false); /* agent 0 stands for none */
     tx_cluster_position(launch, index, cluster->id);
     cluster->live_ctas = launch->cluster_size;

@@ -29,6 +29,8 @@ typedef struct {
     uint32_t sms;
     tirx_sim_progress_handler *progress_handler;
     void *progress_user;
+    const tirx_sim_tensor *tensors;
+    size_t tensor_count;
 } Settings;
 
 typedef struct {

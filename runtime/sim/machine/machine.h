@@ -12,7 +12,6 @@ enum {
     TMEM_LANES = 128,
     TMEM_COLUMNS = 512,
     WARPGROUP_WARPS = 4,
-    FLAG_CLOCKS = 61,
     POISON = 0xFF /* fresh memory and registers: a NaN in every format */
 };
 
@@ -74,10 +73,10 @@ struct Warp {
 
     Agent agent;
     Clock clock;
-    bool has_fenced;
-    const Instr *unfenced_init;  /* an mbarrier.init that no fence or barrier has followed */
-    bool met_unwritten;          /* set by a load into registers, for its handler */
-    struct Undefined *undefined; /* by row; null until a load has met unwritten memory */
+    uint32_t all_met, met[LANES]; /* its time when all lanes last met, and when each met some */
+    const Instr *unfenced_init;   /* an mbarrier.init that no fence or barrier has followed */
+    bool met_unwritten;           /* set by a load into registers, for its handler */
+    struct Undefined *undefined;  /* by row; null until a load has met unwritten memory */
 
     uint32_t barrier_result;
     uint32_t cluster_arrivals, cluster_waits;
@@ -118,6 +117,8 @@ struct Cta {
 
     uint8_t *shared;
     struct Shadow *shared_shadow; /* null with checking off */
+    struct LaneUses **lane_uses;  /* these two are made on first use */
+    struct CtaOrder *order;
     ARRAY(Mbarrier *) mbarriers;
     NamedBarrier barriers[NAMED_BARRIERS];
     Warpgroup warpgroups[8];
@@ -142,6 +143,7 @@ typedef struct Event {
 struct Cluster {
     Arena arena;
     Launch *launch;
+    uint64_t index;
     uint32_t id[3];
     Cta *ctas;
     uint32_t live_ctas;
@@ -152,7 +154,8 @@ struct Cluster {
 
     uint32_t barrier_generation;
     Clock barrier_gathered, barrier_released;
-    Clock flag_clocks[FLAG_CLOCKS]; /* by a hash of the flag's address */
+    struct ClusterOrder *order; /* made on first use */
+    ARRAY(uint32_t) actors;     /* by agent: its number in the grid, or 0 */
 };
 
 struct Launch {
@@ -178,14 +181,19 @@ struct Launch {
     tirx_sim_line_counters *counters; /* by instruction */
     ARRAY(struct WarningGroup) warnings;
     char *deferred_report;
-    struct Workspace *workspace; /* room for one MMA */
+    struct GlobalHistory *history; /* null with checking off */
+    struct Workspace *workspace;   /* room for one MMA */
 };
 
 /* cluster.c */
 void tx_start_cluster(Launch *launch, uint64_t index);
 void tx_cluster_position(const Launch *launch, uint64_t index, uint32_t id[3]);
+/* Sets the CTA's id from its rank and its cluster's. */
+void tx_place_cta(Cta *cta);
 void tx_warp_exited(Warp *w);
 Agent tx_new_agent(Cluster *cluster, bool generic);
+/* Makes the warp's later accesses differ from its earlier ones. */
+void tx_tick(Warp *w);
 /* Adds what the warp knows to `clock`. Its later accesses are not covered. */
 void tx_release(Warp *w, Clock *clock);
 void tx_acquire(Warp *w, const Clock *clock);
@@ -208,6 +216,11 @@ Step tx_poll(Warp *w, Wait wait);
 
 static inline uint32_t tx_first_lane(const Warp *w) {
     return (uint32_t)__builtin_ctz(w->active);
+}
+
+/* Counted over the cluster. */
+static inline uint16_t tx_warp_number(const Warp *w) {
+    return (uint16_t)(w->cta->rank * w->launch->warps_per_cta + w->index);
 }
 
 static inline Warpgroup *tx_warpgroup(const Warp *w) {

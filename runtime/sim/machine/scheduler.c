@@ -7,7 +7,10 @@
  * grid is deadlocked. */
 #include <fenv.h>
 
+#include "check/global_history.h"
+#include "check/order.h"
 #include "check/report.h"
+#include "check/tensors.h"
 
 enum {
     LONG_SLICE = 4096,
@@ -127,12 +130,14 @@ static void run_round(Launch *launch, uint32_t quiet_rounds) {
         if (cluster->live_ctas) continue;
         tx_fail_if_deferred(launch);
         clusters[left - 1] = clusters[--launch->resident.count];
+        tx_forget_imports(cluster);
         tx_free_arena(&cluster->arena);
     }
 }
 
 static void run_grid(Launch *launch) {
     uint32_t most_resident = tx_resident_clusters(launch->request), quiet_rounds = 0;
+    if (launch->settings->check) launch->history = tx_new_history(launch);
     while (launch->resident.count || launch->next_cluster < launch->cluster_count) {
         while (launch->resident.count < most_resident &&
                launch->next_cluster < launch->cluster_count)
@@ -142,6 +147,7 @@ static void run_grid(Launch *launch) {
         quiet_rounds = launch->changes == changes ? quiet_rounds + 1 : 0;
         if (quiet_rounds == QUIET_UNTIL_DEADLOCK) tx_report_deadlock(launch);
     }
+    tx_find_unwritten(launch);
 }
 
 static void measure(Launch *launch) {

@@ -102,10 +102,20 @@ Space tx_take_space(Decoder *d) {
 }
 
 void tx_take_ordering(Decoder *d) {
-    if (tx_take_one(d, "release acq_rel") >= 0) d->in->flags |= FLAG_STRONG | FLAG_RELEASE;
-    if (tx_take_one(d, "volatile relaxed acquire") >= 0) d->in->flags |= FLAG_STRONG;
+    static const uint32_t orders[] = {0, FLAG_ACQUIRE, FLAG_RELEASE, FLAG_ACQUIRE | FLAG_RELEASE};
+    int order = tx_take_one(d, "relaxed acquire release acq_rel");
+    if (order >= 0) d->in->flags |= FLAG_STRONG | orders[order];
+    if (tx_take(d, "volatile")) d->in->flags |= FLAG_STRONG;
     tx_take_one(d, "weak mmio");
-    tx_take_one(d, "cta cluster gpu sys");
+    int scope = tx_take_one(d, "cta cluster gpu sys");
+    if (scope >= 0) d->in->scope = (Scope)MIN(SCOPE_CTA + scope, SCOPE_GPU);
+    if (!d->in->scope) d->in->scope = SCOPE_GPU;
+}
+
+void tx_take_barrier_ordering(Decoder *d, Scope scope) {
+    d->in->scope = scope;
+    tx_take_ordering(d);
+    if (!(d->in->flags & FLAG_STRONG)) d->in->flags |= FLAG_ACQUIRE | FLAG_RELEASE;
 }
 
 void tx_take_cache_hints(Decoder *d) {

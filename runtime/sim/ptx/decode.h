@@ -51,8 +51,10 @@ const char *tx_need_numbered(Decoder *d, const char *prefix);
 bool tx_has_type(const Decoder *d);
 Type tx_need_type(Decoder *d, TypeSet allowed);
 Space tx_take_space(Decoder *d);
-/* Takes a memory order and a scope, and sets FLAG_STRONG and FLAG_RELEASE. */
+/* Takes a memory order and a scope, which is the GPU if none is named. */
 void tx_take_ordering(Decoder *d);
+/* The same for a barrier, which by default releases and acquires at `scope`. */
+void tx_take_barrier_ordering(Decoder *d, Scope scope);
 /* Takes the cache modifiers, and the policy operand at the end if they call for one. */
 void tx_take_cache_hints(Decoder *d);
 /* The width that .v2, .v4 or .v8 gives, else 1. */

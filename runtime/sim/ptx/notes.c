@@ -37,6 +37,9 @@ void tx_attach_notes(Parser *p) {
         int count = split(tx_copy_string(p->scratch, text, strlen(text)), fields);
         if (count == 2 && strcmp(fields[0], "kernel") == 0)
             kernel = tx_find_kernel(p->module, fields[1]);
+        else if (kernel && count == 3 && strcmp(fields[0], "scatter") == 0 && number(fields[2]))
+            *PUSH(&p->module->arena, kernel->scatters) =
+                (Scatter){number(fields[1]), number(fields[2])};
         else if (kernel && count >= 4)
             add_note(&p->module->arena, kernel, fields, count);
     }

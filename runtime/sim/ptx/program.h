@@ -25,6 +25,10 @@ typedef enum {
     SPACE_PARAM
 } Space;
 
+/* The threads that an access or a fence orders memory for. The system counts as the GPU. */
+typedef enum { SCOPE_NONE, SCOPE_CTA, SCOPE_CLUSTER, SCOPE_GPU } Scope;
+enum { SCOPE_COUNT = SCOPE_GPU + 1 };
+
 typedef struct {
     uint32_t row;
     int32_t offset; /* of an address */
@@ -73,6 +77,7 @@ enum {
     FLAG_INCREASES = 1 << 19,      /* its .inc form */
     FLAG_ENDS_FLOW = 1 << 20,      /* unless guarded, it never reaches the next instruction */
     FLAG_SHORTCUT = 1 << 21,       /* a branch over arithmetic that would change no result */
+    FLAG_ACQUIRE = 1 << 22,
 };
 
 typedef struct {
@@ -88,6 +93,7 @@ struct Instr {
     uint32_t variant, count; /* the family's own */
     Type type;
     Space space;
+    Scope scope;
     Rounding rounding;
     Gather gather;
     bool only_arrives; /* all that it does to memory is to arrive on mbarriers */
@@ -123,6 +129,11 @@ typedef struct {
     uint32_t first, size, slices;
 } Note;
 
+/* A source line whose stores may meet, with one of them winning, within groups of so many warps. */
+typedef struct {
+    uint32_t line, warps;
+} Scatter;
+
 typedef struct {
     uint32_t offset, bytes;
 } Parameter;
@@ -136,6 +147,7 @@ typedef struct {
     ARRAY(Constant) constants;
     ARRAY(Parameter) parameters;
     ARRAY(Note) notes;
+    ARRAY(Scatter) scatters;
     uint32_t rows, parameter_bytes, local_bytes;
     uint32_t static_shared_bytes, dynamic_shared_alignment;
 
