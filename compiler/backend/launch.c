@@ -235,7 +235,8 @@ static void plan_workspaces(Planner *p, Plan *plan) {
     static const PlanContents contents[] = {[CONTENTS_UNDEFINED] = PLAN_UNDEFINED,
                                             [CONTENTS_ZEROED] = PLAN_ZEROED,
                                             [CONTENTS_RESTORED] = PLAN_RESTORED,
-                                            [CONTENTS_TRACE] = PLAN_TRACE};
+                                            [CONTENTS_TRACE] = PLAN_TRACE,
+                                            [CONTENTS_LOG] = PLAN_LOG};
     PlanWorkspace *workspaces = NEW_ARRAY(p->job, PlanWorkspace, p->kernel->workspaces.count);
     for (int i = 0; i < p->kernel->workspaces.count; i++) {
         Buffer *tensor = p->kernel->workspaces.at[i];
@@ -246,14 +247,22 @@ static void plan_workspaces(Planner *p, Plan *plan) {
 }
 
 static void plan_labels(Planner *p, Plan *plan) {
-    static const PlanLabelKind kinds[] = {[LABEL_TRACK] = PLAN_LABEL_TRACK,
-                                          [LABEL_REGION] = PLAN_LABEL_REGION,
-                                          [LABEL_WAIT] = PLAN_LABEL_WAIT};
+    static const PlanLabelKind kinds[] = {
+        [LABEL_TRACK] = PLAN_LABEL_TRACK, [LABEL_REGION] = PLAN_LABEL_REGION,
+        [LABEL_WAIT] = PLAN_LABEL_WAIT,   [LABEL_PRINT] = PLAN_LABEL_PRINT,
+        [LABEL_ABORT] = PLAN_LABEL_ABORT, [LABEL_VALUE] = PLAN_LABEL_VALUE};
     PlanLabel *labels = NEW_ARRAY(p->job, PlanLabel, p->kernel->labels.count);
     for (int i = 0; i < p->kernel->labels.count; i++) {
         Label label = p->kernel->labels.at[i];
-        labels[plan->label_count++] =
-            (PlanLabel){kinds[label.kind], label.name, tx_loc_text(p->job, label.loc)};
+        PlanLabel *planned = &labels[plan->label_count++];
+        *planned = (PlanLabel){.kind = kinds[label.kind],
+                               .name = label.name,
+                               .location = tx_loc_text(p->job, label.loc)};
+        if (label.kind != LABEL_VALUE) continue;
+        planned->type = public_type(label.type.dtype);
+        planned->rank = (uint32_t)label.type.shape.rank;
+        for (int d = 0; d < label.type.shape.rank; d++)
+            planned->extents[d] = (uint32_t)label.type.shape.extent[d];
     }
     plan->labels = labels;
 }

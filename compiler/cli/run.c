@@ -41,6 +41,7 @@ typedef struct {
     const tirx_kernel *kernel;
     tirx_device *device;
     Call call;
+    Monitor monitor;
 } Run;
 
 enum { DEVICE = OWN_OPTION, SAVE, TRACE, SEED, COUNTERS };
@@ -127,13 +128,25 @@ static void write_trace(const Run *run) {
             stderr);
 }
 
+/* Standard output, unless a file is saved there. */
+static FILE *text_stream(const Run *run) {
+    for (const Save *save = run->saves; save < run->saves + run->save_count; save++)
+        if (save->file == stdout) return stderr;
+    return run->trace_file == stdout ? stderr : stdout;
+}
+
+static void on_print(void *user, const char *text) {
+    Run *run = user;
+    monitor_stop(&run->monitor);
+    fputs(text, text_stream(run));
+    fflush(text_stream(run));
+}
+
 static void report(const Run *run) {
-    FILE *out = run->trace_file == stdout ? stderr : stdout;
+    FILE *out = text_stream(run);
     if (run->trace_file) write_trace(run);
-    for (const Save *save = run->saves; save < run->saves + run->save_count; save++) {
+    for (const Save *save = run->saves; save < run->saves + run->save_count; save++)
         npy_write(save->file, &run->call.arrays[save->param].tensor);
-        if (save->file == stdout) out = stderr;
-    }
     output_commit();
     fprintf(out, "%s ran on %s (%s)\n", tirx_kernel_name(run->kernel),
             tirx_device_name(run->device), tirx_device_arch(run->device));
@@ -168,10 +181,10 @@ void cli_run(int argc, char **argv) {
     source_print_warnings(&run.source);
     open_saves(&run);
 
-    Monitor monitor;
-    monitor_start(&monitor, run.device);
+    tirx_module_set_print_handler(run.module, on_print, &run);
+    monitor_start(&run.monitor, run.device);
     tirx_error *error = tirx_device_run(run.device, run.kernel, run.call.args, run.call.count);
-    monitor_stop(&monitor);
+    monitor_stop(&run.monitor);
     cli_check(error);
     report(&run);
 

@@ -1,7 +1,6 @@
-/* assertions.c: `assert`, which is checked at compile time or else by every launch. */
-#include <string.h>
-
-#include "elaborate/elaborator.h"
+/* assertions.c: `assert`, which is checked at compile time, or else by every launch, or else by the
+ * kernel. */
+#include "elaborate/messages.h"
 #include "ir/affine.h"
 #include "ir/print.h"
 
@@ -19,18 +18,6 @@ static Expr *condition_at_launch(Elaborator *el, Expr *condition) {
         condition = TX_OP(b, OP_OR, skips, condition);
     }
     return tx_launch_form(b, condition);
-}
-
-/* On one line, as a message shows it. */
-static const char *source_text(Elaborator *el, const Node *node) {
-    Text text = {.job = el->job};
-    const char *source = node->loc.source->text;
-    for (size_t i = node->loc.begin; i < node->loc.end;) {
-        size_t spaces = strspn(source + i, " \t\f\r\n");
-        size_t size = tx_append_character(&text, spaces ? " " : source + i);
-        i += spaces ? spaces : size;
-    }
-    return tx_text(&text);
 }
 
 /* Numbers, types, strings and short tuples of them as they are written; the rest in words. */
@@ -63,9 +50,9 @@ static void append_value(Elaborator *el, Text *text, Value v, bool is_item) {
 static Value eval_test(Elaborator *el, const Node *test, Value *sides) {
     if (test->kind != NODE_COMPARE || test->items.count > 1) return tx_eval_condition(el, test);
     const Node *link = test->items.at[0];
-    sides[0] = tx_eval(el, test->left);
+    sides[0] = tx_capture(el, tx_eval(el, test->left));
     Stmt *previous = el->b.block->last;
-    sides[1] = tx_eval(el, link->value);
+    sides[1] = tx_capture(el, tx_eval(el, link->value));
     return tx_truth(el, tx_binary(el, link->op, tx_preserve(el, sides[0], previous), sides[1]));
 }
 
@@ -77,6 +64,13 @@ static _Noreturn void fail_assertion(Elaborator *el, const char *message, const 
         append_value(el, &text, sides[i], false);
     }
     FAIL(el, "%s", tx_text(&text));
+}
+
+static const char *describe(Elaborator *el, const Node *test, Value remark) {
+    if (remark.kind == VALUE_ABSENT) return tx_source_text(el, test);
+    Message m = {.text = {.job = el->job}, .is_static = true};
+    tx_add_to_message(el, &m, remark);
+    return tx_text(&m.text);
 }
 
 static void check(Elaborator *el, const Node *test, const Node *message) {
@@ -91,15 +85,16 @@ static void check(Elaborator *el, const Node *test, const Node *message) {
     bool holds = false;
     bool is_known = tx_is_known(truth, &holds);
     if (holds) return;
-    const char *text = message ? tx_want_string(el, tx_eval(el, message), "an assertion's message")
-                               : source_text(el, test);
+    Value remark = message ? tx_eval(el, message) : TX_ABSENT;
+    const char *text = describe(el, test, remark);
     if (tx_is_compile_time(truth)) fail_assertion(el, text, sides);
     Expr *condition = el->in_kernel ? condition_at_launch(el, truth.expr) : NULL;
-    if (is_known && (!condition || tx_is_value(condition, false))) fail_assertion(el, text, sides);
-    if (!condition)
-        FAIL(el, "`assert` is checked at compile time or at launch, so it and the branches around "
-                 "it may depend only on constants, dimensions and integer parameters");
-    VEC_PUSH(el->job, &el->b.kernel->checks, (Check){condition, text, el->b.loc});
+    if (is_known && (!el->in_kernel || tx_is_value(condition, false)))
+        fail_assertion(el, text, sides);
+    if (condition && (!message || remark.kind == VALUE_STRING))
+        VEC_PUSH(el->job, &el->b.kernel->checks, (Check){condition, text, el->b.loc});
+    else
+        tx_assert_at_run_time(el, test, truth.expr, sides, remark);
 }
 
 void tx_exec_assert(Elaborator *el, const Node *node) {

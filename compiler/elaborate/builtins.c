@@ -29,6 +29,7 @@ Names *tx_make_builtins(Elaborator *el) {
     define_table(el, names, tx_tile_builtins);
     define_table(el, names, tx_thread_builtins);
     define_table(el, names, tx_layout_builtins);
+    define_table(el, names, tx_message_builtins);
     tx_define(el, names, "inf", tx_float_value(INFINITY));
     tx_define(el, names, "nan", tx_float_value(NAN));
     tx_define(el, names, "arch", tx_string_value(el->options->target->name));

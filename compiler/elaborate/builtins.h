@@ -16,7 +16,7 @@ typedef struct Builtin {
 
 /* Each ends in a row without a name. A row hides the op of the same name. */
 extern const Builtin tx_python_builtins[], tx_tile_builtins[], tx_thread_builtins[],
-    tx_layout_builtins[];
+    tx_layout_builtins[], tx_message_builtins[];
 /* Methods; the first parameter is what they are called on. */
 extern const Builtin tx_view_methods[], tx_list_methods[];
 

@@ -113,6 +113,7 @@ typedef enum Contents {
     CONTENTS_ZEROED,
     CONTENTS_RESTORED, /* zeros, which the kernel leaves behind too */
     CONTENTS_TRACE,    /* zeros, for lower/trace.c to fill */
+    CONTENTS_LOG,      /* zeros, for lower/log.c to fill */
 } Contents;
 
 typedef struct Buffer {
@@ -272,13 +273,21 @@ typedef struct TensorMap {
     int swizzle_bytes; /* 0, 32, 64 or 128 */
 } TensorMap;
 
-typedef enum LabelKind { LABEL_TRACK, LABEL_REGION, LABEL_WAIT } LabelKind;
+typedef enum LabelKind {
+    LABEL_TRACK,
+    LABEL_REGION,
+    LABEL_WAIT,
+    LABEL_PRINT,
+    LABEL_ABORT,
+    LABEL_VALUE
+} LabelKind;
 
-/* What a number in a trace stands for. */
+/* What a number in a trace or a log stands for. */
 typedef struct Label {
     LabelKind kind;
     const char *name;
     Loc loc;
+    Type type; /* of a VALUE */
 } Label;
 
 enum { TX_SMALL_NUMBERS = 1025 };

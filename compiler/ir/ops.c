@@ -48,6 +48,7 @@ static bool is_barrier(const Expr *e) {
 /* What the operand should have been, or NULL if it is fine. */
 static const char *operand_fault(char kind, const Expr *x) {
     if (kind == 's') return x->op == OP_STRING ? NULL : "a string";
+    if (kind == '*' && x->op == OP_STRING) return NULL;
     if (kind == 'b') return is_barrier(x) && !tx_is_tile(x) ? NULL : "one barrier";
     if (is_barrier(x) || x->type.dtype == DT_VOID) return "a value";
     switch (kind) {

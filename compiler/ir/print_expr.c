@@ -184,6 +184,26 @@ static void print_infix(Printer *p, const Expr *e, Binding binding) {
         print(p, right, binding + 1, adapts);
 }
 
+/* A print's last newline is left to its `end`. */
+static void print_message(Printer *p, const Expr *e) {
+    const Expr *last = e->args[e->count - 1];
+    size_t size = last->op == OP_STRING ? strlen(last->string) : 0;
+    bool ends_line = e->op == OP_PRINT && size > 0 && last->string[size - 1] == '\n';
+    int count = e->count - (ends_line && size == 1);
+    PUT(p, "%s(", tx_op_info(e->op)->spelling);
+    for (int i = 0; i < count; i++) {
+        if (i > 0) PUT(p, ", ");
+        if (ends_line && i == e->count - 1)
+            tx_print_string(p, tx_substring(p->b.job, last->string, size - 1));
+        else if (e->args[i]->op == OP_CONST)
+            print_typed(p, e->args[i]);
+        else
+            print(p, e->args[i], BINDS_ANY, false);
+    }
+    PUT(p, "%s%s)", count > 1 ? ", sep=\"\"" : "",
+        e->op == OP_PRINT && !ends_line ? ", end=\"\"" : "");
+}
+
 static void print_arange(Printer *p, const Expr *e) {
     int axis = (int)e->args[0]->integer;
     Shape shape = e->type.shape;
@@ -210,6 +230,8 @@ static void print_special(Printer *p, Expr *e, bool adapts) {
     case OP_BUFFER: PUT(p, "%s", buffer_name(p, e->buffer)); break;
     case OP_VIEW: print_view(p, e->view, false); break;
     case OP_ARANGE: print_arange(p, e); break;
+    case OP_PRINT:
+    case OP_ABORT: print_message(p, e); break;
     case OP_EXTRACT:
         print(p, e->args[0], BINDS_ATOM, false);
         PUT(p, "[%d", (int)e->args[1]->integer);

@@ -57,10 +57,27 @@ bool tx_is_per_thread(const Stmt *s) {
     return found;
 }
 
+bool tx_is_message(const Stmt *s) {
+    return tx_is_op(s, OP_PRINT) || tx_is_op(s, OP_ABORT);
+}
+
+bool tx_is_addressable(const Expr *tile) {
+    if (tile->op != OP_VIEW) return false;
+    Space space = tile->view->buffer->space;
+    return space == SPACE_GLOBAL || space == SPACE_SHARED || space == SPACE_LOCAL;
+}
+
+static bool shows_common_tile(const Expr *message) {
+    for (int i = 0; i < message->count; i++)
+        if (tx_is_tile(message->args[i]) && !tx_is_addressable(message->args[i])) return true;
+    return false;
+}
+
 bool tx_is_collective(const Stmt *s) {
     if (s->kind == STMT_ONE) return true;
     if (s->kind != STMT_EVAL && s->kind != STMT_LET) return false;
     const Expr *e = s->value;
     if (!(tx_op_info(e->op)->effects & FX_COLLECTIVE) || tx_is_per_thread(s)) return false;
+    if (tx_is_message(s)) return shows_common_tile(e);
     return (e->op != OP_ASSIGN && e->op != OP_ATOMIC_ADD) || tx_is_tile(e->args[0]);
 }

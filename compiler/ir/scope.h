@@ -22,6 +22,9 @@ const char *tx_level_name(Level level);
 
 /* Whether a local array stands in the statement as a tile: each thread then runs it alone. */
 bool tx_is_per_thread(const Stmt *s);
+bool tx_is_message(const Stmt *s); /* a PRINT or an ABORT */
+/* Whether each thread can read all of a tile by itself. */
+bool tx_is_addressable(const Expr *tile);
 /* Whether all threads of the scope must reach the statement together. */
 bool tx_is_collective(const Stmt *s);
 

@@ -94,7 +94,7 @@ static void check_operands(Checker *c) {
         char kind = tx_operand_kind(op->op, i);
         if (op->args[i] && (kind == 'b' || kind == 'c' || kind == 'n'))
             require_uniform(c, op->args[i], tx_level_of(c->uniformity, op->args[i]));
-        if (kind == 'v') tx_visit(op->args[i], check_scalar, c);
+        if (kind == 'v' || kind == '*') tx_visit(op->args[i], check_scalar, c);
     }
 }
 

@@ -12,6 +12,7 @@
  *               of one reduction of registers; or to TMEM, of a scalar.
  *   LET         of a reduction of registers.
  *   ATOMIC_ADD  of registers of the destination's shape.
+ *   PRINT       of views of memory, of local arrays and of whole fragments. So is an ABORT.
  *   GEMM        on views in the spaces that its unit takes. */
 #include "legalize/legalize.h"
 #include "legalize/steps.h"
@@ -104,6 +105,19 @@ static Expr *stage_write(Stager *st, Expr *dst, Expr *value, Expr *fill, Expr *d
         return TX_OP(b, OP_ASSIGN, dst, value);
     Expr *registers = registers_for(st, dst, value, fill);
     return TX_OP(b, OP_COPY, dst, registers, NULL, dispatch);
+}
+
+static Expr *stage_message(Stager *st, Expr *e) {
+    for (int i = 0; i < e->count; i++) {
+        Expr *piece = e->args[i];
+        if (!tx_is_tile(piece) || tx_is_addressable(piece) ||
+            (is_in_registers(st, piece) &&
+             tx_expr_equal(piece, tx_whole(&st->b, piece->view->buffer))))
+            continue;
+        const char *name = tx_name_after(st->b.job, piece, "shown");
+        e = tx_with_operand(&st->b, e, i, materialize(st, name, piece->type, piece, NULL));
+    }
+    return e;
 }
 
 /* Gemms */
@@ -242,6 +256,8 @@ static void stage(Kernel *kernel, Stmt *s, StagedCopies *copies) {
         s->value = stage_reduction(&st, e);
     else if (e->op == OP_GEMM)
         stage_gemm(&st, s);
+    else if (tx_is_message(s))
+        s->value = stage_message(&st, e);
     else if (e->op == OP_COPY)
         s->value = stage_write(&st, e->args[COPY_DST], e->args[COPY_SRC], e->args[COPY_FILL],
                                e->args[COPY_DISPATCH]);

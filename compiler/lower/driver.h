@@ -56,6 +56,10 @@ void tx_open_trace(Lowering *l);
 Expr *tx_begin_timing(Lowering *l, const Expr *op);
 void tx_end_timing(Lowering *l, const Expr *op, Expr *start);
 
+/* log.c */
+void tx_open_log(Lowering *l); /* before the body is lowered, and after the trace is opened */
+void tx_lower_message(Lowering *l, const Stmt *s);
+
 /* frame.c: what a kernel does before its first statement and after its last. */
 typedef struct Frame {
     bool reaches_peers;

@@ -120,6 +120,8 @@ static bool lower_op(Lowering *l, Stmt *s) {
     case OP_TRY_CANCEL: tx_lower_try_cancel(l, s->value); break;
     case OP_LOAD_ACQUIRE: tx_lower_load_acquire(l, s); break;
     case OP_STORE_RELEASE: tx_lower_store_release(l, s); break;
+    case OP_PRINT:
+    case OP_ABORT: tx_lower_message(l, s); break;
     case OP_VOTE: tx_lower_vote(l, s); break;
     case OP_ARRIVE:
     case OP_WAIT:
@@ -205,6 +207,7 @@ void tx_lower(Kernel *kernel) {
     tx_find_held_fragments(&l);
     Frame frame = tx_open_frame(&l);
     if (kernel->is_traced) tx_open_trace(&l);
+    tx_open_log(&l);
     tx_check_edges(kernel);
     tx_note_scatters(kernel);
     tx_note_indices(kernel); /* after the frame, which takes any inline PTX to reach a peer */

@@ -94,7 +94,8 @@ void tx_end_timing(Lowering *l, const Expr *op, Expr *start) {
     const char *name = tx_op_info(op->op)->spelling;
     const View *barrier = tx_view_operand(op, 0);
     if (barrier) name = tx_format(l->b.job, "%s.%s", barrier->buffer->name, name);
-    record(l->tracer, &l->b, label_for(l->kernel, (Label){LABEL_WAIT, name, l->b.loc}), start);
+    record(l->tracer, &l->b,
+           label_for(l->kernel, (Label){.kind = LABEL_WAIT, .name = name, .loc = l->b.loc}), start);
 }
 
 /* ---- Regions ---- */
@@ -126,7 +127,8 @@ static void time_regions(const Tracer *t, Stmt *s, const Stmt *end, const Mark *
 
 static void time_run(const Tracer *t, Stmt *first, MarkedRun run) {
     if (!does_work(first, run.end)) return;
-    int label = label_for(t->kernel, (Label){LABEL_REGION, run.mark->name, run.mark->loc});
+    int label = label_for(
+        t->kernel, (Label){.kind = LABEL_REGION, .name = run.mark->name, .loc = run.mark->loc});
     Builder b = tx_build_before(t->kernel, first);
     Expr *start = read_clock(&b);
     time_regions(t, first, run.end, run.mark);

@@ -45,6 +45,7 @@ struct Lowering {
     RegisterReuse reuse;
     struct ScopeState *state;
     struct Tracer *tracer; /* NULL unless the kernel is traced */
+    struct Logger *logger; /* NULL unless it has messages */
 };
 
 /* Threads */

@@ -97,6 +97,10 @@ void tx_remark(Job *job, Loc loc, const char *format, ...) {
     record(job, SEVERITY_REMARK, loc, message);
 }
 
+void tx_tell(Job *job, Loc loc, const char *message) {
+    record(job, SEVERITY_REMARK, loc, message);
+}
+
 void tx_fail(Job *job, Loc loc, const char *format, ...) {
     FORMATTED(message, job, format);
     record(job, SEVERITY_ERROR, loc, message);

@@ -99,6 +99,8 @@ void tx_error(Job *job, Loc loc, const char *format, ...) TX_PRINTF(3, 4);
 void tx_warning(Job *job, Loc loc, const char *format, ...) TX_PRINTF(3, 4);
 /* A decision of the compiler's, shown under --explain. */
 void tx_remark(Job *job, Loc loc, const char *format, ...) TX_PRINTF(3, 4);
+/* A remark that the author asked for, which is always kept. */
+void tx_tell(Job *job, Loc loc, const char *message);
 
 /* Reports an error and leaves the innermost tx_try. */
 _Noreturn void tx_fail(Job *job, Loc loc, const char *format, ...) TX_PRINTF(3, 4);

@@ -226,6 +226,8 @@ tirx_error *tx_bind(Binding *binding, const Plan *plan, const tirx_arg *args, Ca
     binding->plan = plan;
     binding->args = args;
     binding->capacity = capacity;
+    binding->printer = (Printer){0};
+    binding->has_aborted = false;
     TRY(bind_known(binding, NULL));
     /* Before the kernel's own checks, which may be ones that only the aligned path needs. */
     for (uint32_t i = 0; i < plan->param_count; i++) {

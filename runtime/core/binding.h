@@ -13,11 +13,18 @@ typedef struct {
     int64_t resident_clusters; /* of one kernel; UNDEFINED if its plan has no use for that */
 } Capacity;
 
+typedef struct {
+    tirx_print_handler *handler; /* may be null */
+    void *user;
+} Printer;
+
 /* Large, but only the entries that the plan uses are ever touched. */
 typedef struct {
     const Plan *plan;
     const tirx_arg *args;
     Capacity capacity;
+    Printer printer;  /* none, until the caller sets it */
+    bool has_aborted; /* set by the launch */
     union {
         Tensor tensor;
         uint64_t bits; /* a scalar as the kernel takes it; an integer is extended to 64 bits */

@@ -35,6 +35,7 @@
     X(cuMemcpyDtoH)                                \
     X(cuMemsetD8Async)                             \
     X(cuMemHostRegister)                           \
+    X(cuMemHostGetDevicePointer)                   \
     X(cuMemHostUnregister)                         \
     X(cuStreamCreate)                              \
     X(cuStreamSynchronize)                         \

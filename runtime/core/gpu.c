@@ -59,10 +59,11 @@ typedef struct {
     char **trace;
 } Call;
 
-static tirx_error *make_call(Program *program, const Call *call) {
+static tirx_error *make_call(const tirx_kernel *kernel, Program *program, const Call *call) {
     const Driver *driver = program->driver;
     Binding binding;
     TRY(tx_bind(&binding, program->plan, call->args, program->capacity));
+    binding.printer = kernel->printer;
     if (!call->waits) return tx_program_launch(program, &binding, call->stream);
     Staging staging = {.driver = driver};
     tirx_error *error = call->copies ? tx_stage_in(&staging, &binding) : NULL;
@@ -77,13 +78,13 @@ static tirx_error *call_on_gpu(const tirx_kernel *kernel, int ordinal, const Cal
     Program *program;
     TRY(tx_cuda_driver(&driver));
     TRY(current_program(kernel, driver, ordinal, &program));
-    if (program) return make_call(program, call);
+    if (program) return make_call(kernel, program, call);
 
     CUdevice handle;
     TRY(tx_enter_primary(driver, ordinal, &handle));
     tirx_error *error = current_program(kernel, driver, ordinal, &program);
     if (!error)
-        error = program ? make_call(program, call)
+        error = program ? make_call(kernel, program, call)
                         : tx_fail(TIRX_ERR_DEVICE, "the context of GPU %d is unusable", ordinal);
     tx_leave_primary(driver, handle);
     return error;

@@ -1,4 +1,5 @@
 /* launch.c: turns a binding into the driver's launch call: grid, tensor maps and arguments. */
+#include "log.h"
 #include "program.h"
 #include "trace.h"
 
@@ -211,6 +212,38 @@ static tirx_error *start(Program *program, const Binding *binding, const unsigne
                            "launch the kernel");
 }
 
+/* Starts the kernel with its log, and waits for it on `stream`, or on the whole context if that is
+ * null. */
+static tirx_error *finish(Program *program, Binding *binding, const unsigned grid[3],
+                          const CUstream *stream) {
+    const Driver *driver = program->driver;
+    Log log;
+    tirx_error *error = tx_open_log(driver, binding, &log);
+    if (!error) error = start(program, binding, grid, stream ? *stream : NULL);
+    if (!error) {
+        CUresult result =
+            stream ? driver->cuStreamSynchronize(*stream) : driver->cuCtxSynchronize();
+        error = tx_driver_check(driver, result, "finish the kernel");
+    }
+    return tx_close_log(driver, binding, &log, error);
+}
+
+/* A log has to be read, so its kernel is waited for. One that is captured runs without its log. */
+static tirx_error *start_or_finish(Program *program, Binding *binding, const unsigned grid[3],
+                                   CUstream stream) {
+    const Driver *driver = program->driver;
+    if (!tx_has_log(program->plan)) return start(program, binding, grid, stream);
+    CUstreamCaptureStatus status;
+    CUresult result = driver->cuStreamGetCaptureInfo(stream, &status, NULL, NULL, NULL, NULL, NULL);
+    TRY(tx_driver_check(driver, result, "identify the stream"));
+    if (status != CU_STREAM_CAPTURE_STATUS_NONE) return start(program, binding, grid, stream);
+    /* Waiting would otherwise spoil a capture on another stream. */
+    CUstreamCaptureMode mode = tx_exchange_capture_mode(driver, CU_STREAM_CAPTURE_MODE_RELAXED);
+    tirx_error *error = finish(program, binding, grid, &stream);
+    tx_exchange_capture_mode(driver, mode);
+    return error;
+}
+
 tirx_error *tx_program_launch(Program *program, Binding *binding, CUstream stream) {
     unsigned grid[3];
     TRY(find_grid(program, binding, grid));
@@ -219,7 +252,7 @@ tirx_error *tx_program_launch(Program *program, Binding *binding, CUstream strea
     WorkspaceBlock *block;
     TRY(tx_size_workspaces(binding));
     TRY(tx_pool_borrow(&program->pool, program->driver, binding, stream, &block));
-    tirx_error *error = start(program, binding, grid, stream);
+    tirx_error *error = start_or_finish(program, binding, grid, stream);
     tx_pool_return(program->driver, block, stream);
     return error;
 }
@@ -234,8 +267,7 @@ tirx_error *tx_program_run(Program *program, Binding *binding, char **trace) {
     for (uint32_t i = 0; program->described && i < binding->plan->workspace_count; i++)
         program->described[binding->plan->param_count + i].data =
             (void *)(uintptr_t)tx_workspace(binding, i)->address;
-    if (!error) error = start(program, binding, grid, NULL);
-    if (!error) error = tx_driver_check(driver, driver->cuCtxSynchronize(), "finish the kernel");
+    if (!error) error = finish(program, binding, grid, NULL);
     if (!error) error = tx_check_workspaces_restored(driver, binding);
     if (!error && trace)
         error = tx_read_trace(driver, binding, (uint64_t)grid[0] * grid[1] * grid[2], trace);

@@ -92,6 +92,11 @@ tirx_error *tirx_module_load_file(const char *path, tirx_module **module) {
     return error;
 }
 
+void tirx_module_set_print_handler(tirx_module *module, tirx_print_handler *handler, void *user) {
+    for (size_t i = 0; i < module->kernel_count; i++)
+        module->kernels[i].printer = (Printer){handler, user};
+}
+
 void tirx_module_free(tirx_module *module) {
     if (!module) return;
     for (size_t i = 0; i < module->kernel_count; i++) tx_gpu_evict(&module->kernels[i]);

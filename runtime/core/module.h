@@ -16,6 +16,7 @@ typedef struct Resident {
 struct tirx_kernel {
     const Plan **plans; /* one an architecture; the first speaks for the signature */
     size_t plan_count;
+    Printer printer;
     Resident *_Atomic residents; /* only grows, so launches read it without a lock */
 };
 

@@ -9,7 +9,9 @@
 
 typedef struct {
     const SimSettings *settings;
+    Printer printer;
     tirx_error *fault; /* the text of the error reports so far */
+    bool has_aborted;
 } Listener;
 
 SimSettings tx_default_sim_settings(void) {
@@ -108,7 +110,7 @@ static tirx_error *run_in_place(Program *program, Binding *binding, Unwritten *u
 }
 
 static tirx_error *load_and_run(const Driver *driver, const Plan *plan, const tirx_arg *args,
-                                Unwritten *unwritten, char **trace) {
+                                Listener *listener, char **trace) {
     Gpu gpu;
     Binding binding;
     Program program;
@@ -120,7 +122,9 @@ static tirx_error *load_and_run(const Driver *driver, const Plan *plan, const ti
     tirx_error *error = tx_program_load(&program, driver, plan, gpu.sm_count);
     if (!error) {
         error = tx_bind(&binding, plan, args, program.capacity);
-        if (!error) error = run_in_place(&program, &binding, unwritten, trace);
+        binding.printer = listener->printer;
+        if (!error) error = run_in_place(&program, &binding, listener->settings->unwritten, trace);
+        listener->has_aborted = binding.has_aborted;
         tx_program_unload(&program);
     }
     tx_leave_primary(driver, gpu.handle);
@@ -134,6 +138,14 @@ static const Plan *default_plan(const tirx_kernel *kernel) {
     return kernel->plans[0];
 }
 
+/* An abort ends in a trap, which is no news. Any other report may give its cause. */
+static tirx_error *explain_abort(tirx_error *abort, tirx_error *fault) {
+    const char *report = tirx_error_message(fault);
+    if (!strstr(report, " ran a trap; ")) abort = tx_fail_more(abort, "\n%s", report);
+    tirx_error_free(fault);
+    return abort;
+}
+
 tirx_error *tx_simulate(const tirx_kernel *kernel, const tirx_arg *args, const char *arch,
                         const SimSettings *settings, char **trace) {
     const Plan *plan = default_plan(kernel);
@@ -141,15 +153,16 @@ tirx_error *tx_simulate(const tirx_kernel *kernel, const tirx_arg *args, const c
     const Driver *driver;
     TRY(tx_simulator_driver(&driver));
 
-    Listener listener = {settings, NULL};
+    Listener listener = {.settings = settings, .printer = kernel->printer};
     driver->tirx_sim_set_report_handler(on_report, &listener);
     driver->tirx_sim_set_progress_handler(settings->progress, settings->user);
     /* A question has the simulator read TIRX_SIM_ARCH, and refuse a malformed one. */
     tirx_error *error = arch ? NULL : tx_describe_gpu(driver, 0, &(Gpu){0});
     if (!error) error = apply_options(driver, settings, plan->arch);
-    if (!error) error = load_and_run(driver, plan, args, settings->unwritten, trace);
+    if (!error) error = load_and_run(driver, plan, args, &listener, trace);
     restore_defaults(driver);
     if (!listener.fault) return error;
+    if (listener.has_aborted) return explain_abort(error, listener.fault);
     tirx_error_free(error); /* the driver's code says less than the report */
     return listener.fault;
 }

@@ -45,7 +45,7 @@ tirx_error *tx_allocate_workspaces(const Driver *driver, Binding *binding) {
     for (uint32_t i = 0; i < binding->plan->workspace_count; i++) {
         const PlanWorkspace *declared = &binding->plan->workspaces[i];
         Tensor *tensor = tx_workspace(binding, i);
-        if (!tensor->span_bytes) continue;
+        if (!tensor->span_bytes || declared->contents == PLAN_LOG) continue;
         size_t zeros = declared->contents == PLAN_UNDEFINED ? 0 : tensor->span_bytes;
         CUdeviceptr address;
         CUresult result = tx_allocate_now(driver, tensor->span_bytes, zeros, &address);
@@ -60,7 +60,7 @@ tirx_error *tx_allocate_workspaces(const Driver *driver, Binding *binding) {
 
 void tx_free_workspaces(const Driver *driver, Binding *binding) {
     for (uint32_t i = 0; i < binding->plan->workspace_count; i++)
-        if (tx_workspace(binding, i)->address)
+        if (tx_workspace(binding, i)->address && binding->plan->workspaces[i].contents != PLAN_LOG)
             tx_free_now(driver, tx_workspace(binding, i)->address);
 }
 

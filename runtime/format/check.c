@@ -78,11 +78,18 @@ static bool valid_workspace(const Plan *plan, uint32_t index) {
     if (workspace->contents == PLAN_TRACE &&
         (tensor->type != TIRX_U64 || tensor->rank != TRACE_RANK))
         return false;
-    return workspace->contents <= PLAN_TRACE && tensor->is_tensor && is_typed(plan, tensor);
+    if (workspace->contents == PLAN_LOG && (tensor->type != TIRX_U64 || tensor->rank != 1))
+        return false;
+    return workspace->contents <= PLAN_LOG && tensor->is_tensor && is_typed(plan, tensor);
 }
 
 static bool valid_label(const Plan *plan, uint32_t index) {
-    return plan->labels[index].kind <= PLAN_LABEL_WAIT;
+    const PlanLabel *label = &plan->labels[index];
+    if (label->kind != PLAN_LABEL_VALUE) return label->kind < PLAN_LABEL_VALUE;
+    if (!tx_plan_type_name(label->type) || label->rank > PLAN_MAX_RANK) return false;
+    for (uint32_t axis = 0; axis < label->rank; axis++)
+        if (label->extents[axis] == 0 || label->extents[axis] > INT32_MAX) return false;
+    return index > 0 && label[-1].kind >= PLAN_LABEL_PRINT;
 }
 
 static bool is_integer_type(int64_t type) {
@@ -150,7 +157,7 @@ static bool check_plan(const Plan *plan, PlanProblem *problem) {
         {"dimension", plan->dim_count, PLAN_MAX_DIMS, valid_dim},
         {"parameter", plan->param_count, PLAN_MAX_PARAMS, valid_param},
         {"workspace", plan->workspace_count, PLAN_MAX_WORKSPACES, valid_workspace},
-        {"trace label", plan->label_count, UINT32_MAX, valid_label},
+        {"label", plan->label_count, UINT32_MAX, valid_label},
         {"launch-time value", plan->node_count, PLAN_MAX_NODES, valid_node},
         {"launch check", plan->check_count, UINT32_MAX, valid_check},
         {"tensor map", plan->map_count, PLAN_MAX_MAPS, valid_map},

@@ -124,6 +124,11 @@ static void code_label(Codec *codec, PlanLabel *label) {
     FIELD(codec, label->kind);
     code_text(codec, &label->name);
     code_text(codec, &label->location);
+    if (label->kind != PLAN_LABEL_VALUE) return;
+    FIELD(codec, label->type);
+    FIELD(codec, label->rank);
+    for (uint32_t axis = 0; axis < label->rank && axis < PLAN_MAX_RANK; axis++)
+        FIELD(codec, label->extents[axis]);
 }
 
 void tx_code_payload(Codec *codec, RecordTag tag, void *item) {

@@ -84,7 +84,8 @@ typedef enum {
     PLAN_UNDEFINED, /* starts with anything */
     PLAN_ZEROED,    /* starts as zeros */
     PLAN_RESTORED,  /* starts as zeros, and the kernel leaves it so */
-    PLAN_TRACE      /* starts as zeros, and is filled as trace.h describes */
+    PLAN_TRACE,     /* starts as zeros, and is filled as trace.h describes */
+    PLAN_LOG        /* the same for log.h; its address is zero in a launch that is captured */
 } PlanContents;
 
 /* A dense tensor that the runtime provides. Where a map or an argument names a tensor, workspaces
@@ -94,13 +95,23 @@ typedef struct {
     PlanContents contents;
 } PlanWorkspace;
 
-typedef enum { PLAN_LABEL_TRACK, PLAN_LABEL_REGION, PLAN_LABEL_WAIT } PlanLabelKind;
+typedef enum {
+    PLAN_LABEL_TRACK,
+    PLAN_LABEL_REGION,
+    PLAN_LABEL_WAIT,
+    PLAN_LABEL_PRINT,
+    PLAN_LABEL_ABORT,
+    PLAN_LABEL_VALUE
+} PlanLabelKind;
 
-/* What a number in a trace stands for. Track i has label i. */
+/* What a number in a trace or a log stands for. Track i has label i. A message is a PRINT or an
+ * ABORT and the VALUEs after it, and the name of each is the text that follows it. */
 typedef struct {
     PlanLabelKind kind;
     const char *name;
     const char *location; /* "FILE:LINE:COLUMN" */
+    tirx_type type;       /* the rest is for a VALUE */
+    uint32_t rank, extents[PLAN_MAX_RANK];
 } PlanLabel;
 
 /* The launch fails unless `condition` is nonzero. Its error adds the dimensions' values. */

@@ -15,6 +15,7 @@ def load(I: f32[N], int: f32, errno: u64, module: bool, stream: i8):
 @kernel
 def nothing():
     launch(grid=1, warps=1)
+    print("%s in CTA", cta_id(), end="; ")
 """
 
 PROGRAM = """
@@ -23,6 +24,10 @@ PROGRAM = """
 #include "kernels.h"
 #include "kernels.h"
 
+static void on_print(void *file, const char *text) {
+    fputs(text, (FILE *)file);
+}
+
 int main(void) {
     static float x[32] __attribute__((aligned(16)));
     const int64_t shape[] = {32};
@@ -30,6 +35,8 @@ int main(void) {
     tirx_module *module;
     tirx_error *error = k2_d_load(&module);
     if (!error) error = k2_d_load2(module, &tensor, 0.5f, UINT64_MAX, true, -7, NULL);
+    if (!error) error = k2_d_nothing(module, NULL);
+    if (!error) tirx_module_set_print_handler(module, on_print, stdout);
     if (!error) error = k2_d_nothing(module, NULL);
     if (error) return puts(tirx_error_message(error));
     printf("%g %g", x[0], x[31]);
@@ -50,4 +57,4 @@ def test_header(tmp_path, compiler):
     strict = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
     link = [f"-L{BUILD_DIR}", f"-Wl,-rpath,{BUILD_DIR}", "-ltirxrt"]
     run(*compiler, *strict, f"-I{ROOT}/runtime/include", "main.c", *link, cwd=tmp_path)
-    assert run(tmp_path / "a.out").stdout == "-3 12.5"
+    assert run(tmp_path / "a.out").stdout == "%s in CTA 0; -3 12.5"

@@ -51,6 +51,13 @@ def test_bit_counts(device):
     assert list(y) == [int(value).bit_count() for value in x]
 
 
+def test_halves(device, capsys):
+    x, y = np.arange(8, dtype=np.float32).reshape(2, 4) / 2, poisoned((2, 4))
+    run_sample(device, "halves", x, y)
+    assert capsys.readouterr().out == f"CTA 0 has a sum of 14.0\n{x}\n"
+    assert_close(y, x / 2, rtol=0)
+
+
 def test_negate(device):
     x, y = randn((600, 132)), poisoned((600, 132))
     run_sample(device, "negate", x, y)

@@ -25,6 +25,8 @@ static const char *const expected[] = {
     "atomic_add", "load_acquire", "store_release",
     /* What std.fast is made of */
     "approx_divide", "approx_tanh", "approx_sigmoid", "approx_sin", "approx_cos",
+    /* Messages */
+    "print", "static_print", "abort",
     /* Order and asynchrony */
     "mbarrier", "named_barrier", "sync", "cluster_sync", "fence", "copy_async", "copy_commit",
     "copy_wait", "gemm_async", "mma_commit", "mma_wait", "try_cancel", "cancelled_cta", "asm",

@@ -17,6 +17,18 @@ static PyObject *describe_kernel(const tirx_kernel *kernel) {
     return Py_BuildValue("NNN", new_text(tirx_kernel_name(kernel)), archs, params);
 }
 
+/* A failure to write stays set, and the call that ran the kernel raises it. */
+static void on_print(void *user, const char *text) {
+    (void)user;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *out = PyErr_Occurred() ? NULL : Py_XNewRef(PySys_GetObject("stdout"));
+    PyObject *string = out && out != Py_None ? new_text(text) : NULL;
+    if (string) PyFile_WriteObject(string, out, Py_PRINT_RAW);
+    Py_XDECREF(string);
+    Py_XDECREF(out);
+    PyGILState_Release(gil);
+}
+
 PyObject *native_load(PyObject *self, PyObject *bytes) {
     (void)self;
     char *data;
@@ -25,6 +37,7 @@ PyObject *native_load(PyObject *self, PyObject *bytes) {
     tirx_module *module;
     tirx_error *error = tirx_module_load(data, (size_t)size, &module);
     if (error) return raise_error(error);
+    tirx_module_set_print_handler(module, on_print, NULL);
     PyObject *capsule = PyCapsule_New(module, MODULE_CAPSULE, free_module);
     if (!capsule) {
         tirx_module_free(module);

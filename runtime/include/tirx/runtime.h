@@ -110,6 +110,13 @@ TIRX_API tirx_error *tirx_module_load_file(const char *path, tirx_module **modul
  * kernels, and before any context of your own making that they ran in. */
 TIRX_API void tirx_module_free(tirx_module *module);
 
+/* Hears all that one launch printed, on the calling thread, before that call returns. */
+typedef void tirx_print_handler(void *user, const char *text);
+
+/* Without a handler, what the module's kernels print is dropped. Set it while none is running. */
+TIRX_API void tirx_module_set_print_handler(tirx_module *module, tirx_print_handler *handler,
+                                            void *user);
+
 /* Here and below, a function that takes an index returns null past the last. */
 TIRX_API const tirx_kernel *tirx_module_kernel(const tirx_module *module, size_t index);
 
@@ -151,7 +158,8 @@ TIRX_API tirx_error *tirx_param_shape(const tirx_kernel *kernel, size_t index, c
  *
  * CUDA tensors: queues it on `stream` (a CUstream or cudaStream_t; null is the default stream) and
  * returns at once, also during graph capture. It uses the thread's current context if that is on
- * the tensors' GPU, and else that GPU's primary context.
+ * the tensors' GPU, and else that GPU's primary context. It waits for a kernel that prints or
+ * asserts at run time, unless the launch is captured.
  * Host tensors: runs it to its end on the simulator, with the settings of the environment. */
 TIRX_API tirx_error *tirx_launch(const tirx_kernel *kernel, const tirx_arg *args, size_t count,
                                  void *stream);

@@ -129,16 +129,19 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
     return *(int *)value = fake.managed_gpu, 0;
 }
 CUresult cuMemHostRegister(void *base, size_t bytes, unsigned flags) {
-    return CUDA_ERROR_NOT_SUPPORTED;
+    return fake.registrations++, 0;
+}
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned flags) {
+    return *address = (uintptr_t)host, 0;
 }
 CUresult cuMemHostUnregister(void *base) {
-    return CUDA_ERROR_NOT_SUPPORTED;
+    return fake.registrations--, 0;
 }
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     return *stream = (CUstream)&depth, 0;
 }
 CUresult cuStreamSynchronize(CUstream stream) {
-    return 0;
+    return fake.on_stream_wait ? fake.on_stream_wait(stream) : 0;
 }
 CUresult cuStreamDestroy(CUstream stream) {
     return 0;
@@ -152,7 +155,8 @@ CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, 
                                 CUgraph *graph, const CUgraphNode **nodes,
                                 const CUgraphEdgeData **edges, size_t *count) {
     *status = fake.capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-    return *id = fake.capture_id, 0;
+    if (id) *id = fake.capture_id;
+    return 0;
 }
 
 static struct CUuserObject_st {

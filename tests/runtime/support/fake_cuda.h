@@ -31,7 +31,8 @@ typedef struct {
     bool is_busy;                     /* no event is done */
     uint64_t stream_epoch; /* raising it stands for streams made anew, under their old handles */
     int managed_gpu;       /* that allocated any managed memory */
-    int inits, events;
+    CUresult (*on_stream_wait)(CUstream stream); /* stands for what the stream was running */
+    int inits, events, registrations;
     int loads, unloads, allocations, launches, occupancy_queries;
 
     /* Of the latest launch. */
