@@ -195,7 +195,7 @@ static void print_message(Printer *p, const Expr *e) {
         if (i > 0) PUT(p, ", ");
         if (ends_line && i == e->count - 1)
             tx_print_string(p, tx_substring(p->b.job, last->string, size - 1));
-        else if (e->args[i]->op == OP_CONST)
+        else if (e->args[i]->op == OP_CONST && e->args[i]->type.dtype == DT_F32)
             print_typed(p, e->args[i]);
         else
             print(p, e->args[i], BINDS_ANY, false);

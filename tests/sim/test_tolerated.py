@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from cuda_driver import CHECK, DriverError, line_of, module_text, wait
-from test_reports import AFTER, ALLOCATE, BARRIER, BEFORE, FREE, INIT, WAIT_READ
+from test_reports import AFTER, ALLOCATE, BARRIER, BEFORE, EXPECT, FREE, INIT, LOAD, WAIT_READ
 
 WRITE = "tcgen05.st.sync.aligned.32x32b.x1.b32 [%r3], {%t}; tcgen05.wait::st.sync.aligned;"
 MEET = "barrier.cluster.arrive; barrier.cluster.wait;"
@@ -118,3 +118,16 @@ def test_a_copy_that_the_peer_has_awaited_draws_nothing(seeded):
         ld.shared.u32 %r1, [%s + 128]; add.u32 %r1, %r1, 7; st.global.u32 [%a0], %r1;"""
     out, warnings = run(seeded, body, "sm_90a", **PAIR)
     assert out[0] == 7 and not warnings
+
+
+def test_a_wait_that_an_engine_could_overtake_does_not_hang(seeded):
+    """Warp 0 starts each copy once it has seen the last, whether or not warp 1 has seen it too."""
+    body = f"""{INIT} mov.u32 %r1, 0; mov.u32 %r2, 0;
+    AGAIN: @%p0 {EXPECT} @%p0 {LOAD}
+        {wait(BARRIER, "%r2")} // @wait
+        add.u32 %r1, %r1, 1; and.b32 %r2, %r1, 1; setp.lt.or.u32 %p2, %r1, 4, %p1;
+        @%p2 bra NEXT; {"nanosleep.u32 1; " * 10}
+    NEXT: setp.lt.u32 %p2, %r1, 20; @%p2 bra AGAIN;
+        st.global.u32 [%me], %r1;"""
+    out, (warning,) = run(seeded, body, "sm_90a", threads=64)
+    assert (out[:64] == 20).all() and warning.startswith("@wait: warning: a wait may miss")

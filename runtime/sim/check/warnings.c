@@ -48,6 +48,12 @@ bool tx_first_warning(const Warp *w, const Instr *in, Warning kind) {
     return ++group->count == 1;
 }
 
+bool tx_has_warned(const Launch *launch, Warning kind) {
+    for (uint32_t i = 0; i < launch->warnings.count; i++)
+        if (launch->warnings.items[i].kind == kind) return true;
+    return false;
+}
+
 void tx_keep_warning(Launch *launch) {
     Job *job = launch->job;
     launch->warnings.items[launch->warnings.count - 1].text =

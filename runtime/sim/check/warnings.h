@@ -27,6 +27,7 @@ PRINTF(5)
 void tx_warn(Launch *launch, const Instr *in, const Instr *other, const char *note,
              const char *format, ...);
 void tx_keep_warning(Launch *launch);
+bool tx_has_warned(const Launch *launch, Warning kind);
 
 /* Emits them all, and leaves the job's own report as it is. */
 void tx_emit_warnings(const Launch *launch);

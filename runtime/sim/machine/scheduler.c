@@ -15,6 +15,7 @@
 enum {
     LONG_SLICE = 4096,
     EXTRA_TURNS = 256,
+    SLOW_ENGINE_ROUNDS = 32,
     QUIET_UNTIL_TIMEOUT = 2,
     QUIET_UNTIL_STRAGGLERS = 4,
     QUIET_UNTIL_DEADLOCK = 2000, /* a loop may poll this often before it gives up */
@@ -47,13 +48,16 @@ Event *tx_new_event(Warp *w, void (*finish)(Event *event)) {
     return event;
 }
 
-/* Events that are due together finish in the order of their issue. */
+/* Events that are due together finish in the order of their issue. A real engine takes longer than
+ * a warp needs to get from one wait to the next, and some kernels rest on that. Once one has been
+ * warned of it, the engines are that slow here too, so that it does not hang as well. */
 static void finish_due_events(Cluster *cluster) {
     uint32_t kept = 0;
+    uint32_t delay = tx_has_warned(cluster->launch, WARN_MISSED_PHASE) ? SLOW_ENGINE_ROUNDS : 0;
     if (cluster->events.count) cluster->launch->changes++;
     for (uint32_t i = 0; i < cluster->events.count; i++) {
         Event *event = cluster->events.items[i];
-        if (event->due_round > cluster->round) {
+        if (event->due_round + delay > cluster->round) {
             cluster->events.items[kept++] = event;
             continue;
         }
