@@ -258,3 +258,14 @@ def test_a_bulk_loads_source_stays_until_it_has_landed(seeded):
         st.global.u32 [%a1 + 2044], 5; // @store
         {wait(BARRIER)}"""
     check(seeded, body, either_order(GLOBAL, "store", "load"))
+
+
+@pytest.mark.parametrize("write", ["st.global.u32", "red.global.add.u32"])
+def test_a_bulk_load_of_what_threads_wrote_needs_a_proxy_fence(seeded, write):
+    body = f"""{write} [%me], %t; // @store
+        fence.proxy.async.global; // @needed
+        fence.proxy.async.shared::cta;
+        {INIT} {ONE} mbarrier.arrive.expect_tx.shared.b64 _, [{BARRIER}], 2048;
+        {BULK_LOAD} [%s], [%a0], 2048, [{BARRIER}]; // @load
+        {wait(BARRIER)}"""
+    check(seeded, body, "{load}: warning: missing proxy fence on global memory.*\n{store}: note")

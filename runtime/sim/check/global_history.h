@@ -20,8 +20,9 @@ typedef struct {
     uint32_t actor, time, pc;
     uint16_t warp; /* counted over the cluster */
     Mode mode;
-    uint8_t scope;  /* of a strong access */
-    uint32_t users; /* or the next free stamp */
+    uint8_t scope;             /* of a strong access */
+    uint32_t next_proxy_fence; /* the number of the first that can follow it; 0 if it needs none */
+    uint32_t users;            /* or the next free stamp */
 } Stamp;
 
 /* How far apart two accesses are made. */
@@ -54,6 +55,7 @@ typedef struct GlobalHistory {
     ARRAY(Stamp) stamps;
     uint32_t free_stamps, recent_stamp;
     GridClocks clocks;
+    uint32_t proxy_fences; /* that cover global memory, run by any warp */
 } GlobalHistory;
 
 GlobalHistory *tx_new_history(Launch *launch);

@@ -158,11 +158,29 @@ static bool is_twin(const Visit *v, Mark write) {
             tx_is_one_scatter(v->access->warp, earlier->warp, earlier->pc));
 }
 
+/* The fence may be the writer's or the copier's, in any cluster. So this only looks whether there
+ * has been one at all. */
+static void check_proxy_fence(const Visit *v, const Stamp *earlier) {
+    const Warp *w = v->access->warp;
+    if (v->access->route != ROUTE_ENGINE || earlier->next_proxy_fence <= v->history->proxy_fences ||
+        !tx_first_warning(w, w->instr, WARN_PROXY_FENCE))
+        return;
+    const Instr *other = tx_instr_at(v->launch, earlier->pc);
+    Phrase note = tx_phrase(
+        "%s by %s %s it, and no fence.proxy.async for global memory comes between the two",
+        other->noun, name_thread(v, earlier, WHOLE_WARP, false).text, tx_verb(earlier->mode));
+    tx_warn(v->launch, w->instr, other, note.text,
+            "missing proxy fence on global memory, at %s: %s by %s %s it",
+            tx_name_global(v->launch, v->region, memory_of(v)).text, w->instr->noun, tx_who(w).text,
+            tx_verb(v->stamp.mode));
+}
+
 /* Says whether the access still has to be recorded. */
 static bool check_last_write(const Visit *v) {
     Mark write = tx_mark(v->page, 0, v->cell);
     if (!write.stamp) return true;
     bool is_ordered = precedes(v, write);
+    if (is_ordered) check_proxy_fence(v, stamp_of(v, write));
     if (is_ordered && !write.twins) return true;
     Apart apart = distance(v, stamp_of(v, write), &v->stamp);
     if (is_twin(v, write)) {
@@ -211,6 +229,8 @@ static void visit_cell(const Visit *v) {
             if (!is_ordered && (earlier->mode | v->stamp.mode) & MODE_WRITE &&
                 !is_morally_strong(v, earlier))
                 report(v, other);
+            if (is_ordered && earlier->mode & MODE_WRITE && !v->stamp.scope)
+                check_proxy_fence(v, earlier);
             if (is_same && !is_ordered &&
                 !(earlier->mode & MODE_WRITE && v->access->mode & MODE_OBSERVES))
                 mark.lane = SEVERAL_LANES;
@@ -236,6 +256,7 @@ void tx_touch_global(const Access *access, const Region *region, uint8_t *memory
                       tx_warp_number(w),
                       access->mode & (MODE_READ | MODE_WRITE | MODE_STRONG),
                       .scope = (uint8_t)(access->mode & MODE_STRONG ? scope : SCOPE_NONE)};
+    if (access->route == ROUTE_THREAD) v.stamp.next_proxy_fence = history->proxy_fences + 1;
     v.mark = (Mark){tx_stamp(history, v.stamp) & ((1u << STAMP_BITS) - 1), access->lane & 63u, 0};
     while (bytes) {
         uint32_t at = (uintptr_t)memory % PAGE_BYTES, count = MIN(bytes, PAGE_BYTES - at);

@@ -1,6 +1,7 @@
 /* atomic.c: atom and red, and fences. */
 #include <math.h>
 
+#include "check/global_history.h"
 #include "check/order.h"
 #include "isa/engines.h"
 #include "isa/reals.h"
@@ -158,7 +159,10 @@ static void decode_mbarrier_fence(Decoder *d) {
 
 /* Every generic access that precedes the fence, in any warp, now precedes the async proxy too. */
 static Step run_proxy_fence(Warp *w, const Instr *in) {
-    (void)in;
+    bool covers_all = in->space == SPACE_GENERIC;
+    if (w->launch->history && (covers_all || in->space == SPACE_GLOBAL))
+        w->launch->history->proxy_fences++;
+    if (in->space == SPACE_GLOBAL) return STEP_NEXT;
     const bool *is_generic = w->cta->cluster->generic_agents.items;
     for (Agent agent = 0; agent < w->clock.count; agent++)
         if (is_generic[agent]) w->clock.items[agent].fenced = w->clock.items[agent].seen;
@@ -168,7 +172,10 @@ static Step run_proxy_fence(Warp *w, const Instr *in) {
 
 static void decode_proxy_fence(Decoder *d) {
     bool is_async = tx_need_one(d, "async async::generic alias tensormap::generic") < 2;
-    if (is_async && tx_take_space(d) != SPACE_GLOBAL) d->in->run = run_proxy_fence;
+    if (is_async) {
+        d->in->space = tx_take_space(d);
+        d->in->run = run_proxy_fence;
+    }
     tx_take_one(d, "sync_restrict::shared::cta sync_restrict::shared::cluster");
     tx_take_ordering(d);
     if (is_async || !tx_peek(d)) return;
