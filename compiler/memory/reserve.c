@@ -2,6 +2,7 @@
  * for its reductions, anew whenever one needs more, and a barrier on which it awaits an engine. */
 #include "ir/scope.h"
 #include "ir/tiles.h"
+#include "layout/fragment.h"
 #include "memory/allocator.h"
 #include "support/numbers.h"
 
@@ -16,11 +17,9 @@ static int64_t scratch_bytes(const Stmt *s, int warps) {
     if (axis < 0) return (int64_t)warps * WIDEST_ELEMENT_BYTES;
     const View *source = tx_view_operand(e, 0);
     if (!source || !source->buffer->layout || source->along[axis] < 0) return 0;
-    const IterList *iters = &source->buffer->layout->dims[source->along[axis]];
-    int64_t ways = 1;
-    for (const Iter *it = iters->at; it < iters->at + iters->count; it++)
-        if (it->axis == AXIS_TX && it->stride * it->extent > TX_WARP_THREADS)
-            ways *= tx_min64(it->extent, warps);
+    /* No more than lowering takes: a first scratch that seemed large would hide a second. */
+    Partners partners = tx_reduction_partners(source->buffer->layout, source->along[axis]);
+    int64_t ways = tx_iters_size(&partners.others);
     if (ways == 1) return 0;
     return ways * tx_shape_size(e->type.shape) * tx_max64(tx_dtype_bytes(e->type.dtype), 4);
 }

@@ -321,3 +321,23 @@ def test_a_gemm_does_not_read_the_memory_that_it_overwrites(device, later):
             copy(D, sums)
     """
     check(device, source, integers((128, 128)), integers((128, 64)), np.zeros((128, 64), f32))
+
+
+@pytest.mark.arch("sm_100a")
+@pytest.mark.parametrize("spare", range(4096, 6144 + 1, 1024))
+def test_stages_leave_room_for_a_second_and_larger_scratch(simulator, spare):
+    """Four warps meet in the first sum, and eight in the second."""
+    source = f"""
+        @kernel
+        def main(X: f16[L, 128], Y: f32[2, 128]):
+            launch(grid=1, warps=8, specialize=True)
+            x, filler = shared(f16[128, 128]), shared(u32[{(232448 - 6 * 32768 - spare) // 4}])
+            filler[0] = 1
+            for k in pipelined(cdiv(L, 128), stages=6):
+                copy(x, X.tile(128, 128)[k, 0])
+                s = accumulator(f32[128, 128])
+                gemm(s, x, x.T)
+                Y[0] = sum(s, axis=0)
+                Y[1] = sum(f32(x), axis=0) + f32(filler[0])
+    """
+    check(simulator, source, integers((256, 128)), np.zeros((2, 128), np.float32), seeds=1)
