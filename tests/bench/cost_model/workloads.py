@@ -34,6 +34,15 @@ def _product(source: random.Random, ragged: int) -> Dims:
             return {"M": m, "N": n, "K": k}
 
 
+def _layer(source: random.Random) -> Dims:
+    """Round sizes, as models have. Their tiles divide evenly, so many variants nearly tie."""
+    while True:
+        m = source.choice([1, 1, 3]) << source.randrange(3, 12)
+        n, k = (_size(source, 768, 28672, source.choice([256, 1024, 2048])) for _ in range(2))
+        if m * n * k < 1.5e11:
+            return {"M": m, "N": n, "K": k}
+
+
 def _rows(source: random.Random) -> Dims:
     n = _size(source, 64, 262144, source.choice([8, 64, 256]))
     elements = _size(source, *source.choice([(1 << 25, 1 << 27)] * 2 + [(1 << 16, 1 << 25)]))
@@ -57,13 +66,13 @@ def _attention(head: int, is_causal: bool) -> Workload:
 
 
 _A, _B, _D, _SCALE = ("M", "K"), ("N", "K"), ("bf16", "M", "N"), ("f32", 1)
+_BF16: list[Argument] = [("bf16", *_A), ("bf16", *_B), _D]
+_FP8: list[Argument] = [("e4m3", *_A), ("e4m3", *_B), _SCALE, _SCALE, _D]
 WORKLOADS = {
-    "gemm": Workload(
-        "gemm", lambda s: _product(s, 8), [("bf16", *_A), ("bf16", *_B), _D], peer="matmul"
-    ),
-    "gemm_fp8": Workload(
-        "gemm_fp8", lambda s: _product(s, 16), [("e4m3", *_A), ("e4m3", *_B), _SCALE, _SCALE, _D]
-    ),
+    "gemm": Workload("gemm", lambda s: _product(s, 8), _BF16, peer="matmul"),
+    "gemm_layers": Workload("gemm", _layer, _BF16, peer="matmul"),
+    "gemm_fp8": Workload("gemm_fp8", lambda s: _product(s, 16), _FP8),
+    "gemm_fp8_layers": Workload("gemm_fp8", _layer, _FP8),
     "softmax": Workload("softmax", _rows, [_D, _D]),
     "rmsnorm": Workload("rmsnorm", _rows, [_D, ("bf16", "N"), _D, 1e-5]),
     **{
