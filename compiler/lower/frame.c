@@ -189,6 +189,28 @@ static void set_up(Lowering *l, const Frame *frame) {
         tx_emit_scope_sync(l);
 }
 
+/* In the order in which they start. It may wrap, which costs only time. */
+static Expr *ctas_from_this_on(Lowering *l) {
+    Builder *b = &l->b;
+    Expr *count = NULL;
+    for (int axis = 2; axis >= 0; axis--) {
+        if (axis > 0 && tx_constant_or(l->kernel->grid[axis], 0) == 1) continue;
+        Expr *number = tx_lower_scalars(l, b, TX_OP(b, OP_CTA_ID, tx_i32(b, axis)));
+        Expr *extent = tx_lower_scalars(l, b, TX_OP(b, OP_CTA_COUNT, tx_i32(b, axis)));
+        if (count) extent = tx_mul(b, count, extent);
+        count = TX_OP(b, OP_SUB, extent, number);
+    }
+    return count;
+}
+
+/* The next kernel may start once each CTA has said so or has ended. A CTA that says so takes the
+ * GPU twice as long to launch, 1.3 ns on an H200, so only those of the last wave or two do. */
+static void admit_next_kernel(Lowering *l) {
+    enum { LAST_CTAS = 512 };
+    Builder b = tx_build_if(&l->b, tx_op_k(&l->b, OP_LE, ctas_from_this_on(l), LAST_CTAS));
+    tx_void_intrinsic(&b, "griddepcontrol.launch.dependents", 0, NULL);
+}
+
 /* Set-up touches no tensor, so it can overlap the end of the stream's previous kernel. The price is
  * the read-only cache, which serves only what does not change in all of a kernel's life. */
 static void follow_previous_kernel(Lowering *l, const Frame *frame) {
@@ -196,7 +218,7 @@ static void follow_previous_kernel(Lowering *l, const Frame *frame) {
     l->kernel->starts_early = l->kernel->tensor_maps.count > 0 || !frame->wants_read_only_cache;
     if (!l->kernel->starts_early) return;
     tx_emit_ordered(&l->b, "griddepcontrol.wait;");
-    tx_void_intrinsic(&l->b, "griddepcontrol.launch.dependents", 0, NULL);
+    admit_next_kernel(l);
 }
 
 static void tear_down(Lowering *l, const Frame *frame) {
