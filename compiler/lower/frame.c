@@ -204,10 +204,13 @@ static Expr *ctas_from_this_on(Lowering *l) {
 }
 
 /* The next kernel may start once each CTA has said so or has ended. A CTA that says so takes the
- * GPU twice as long to launch, 1.3 ns on an H200, so only those of the last wave or two do. */
+ * GPU twice as long to launch, 1.3 ns on an H200, so of CTAs that are small enough for that to
+ * matter, only the last do. */
 static void admit_next_kernel(Lowering *l) {
-    enum { LAST_CTAS = 512 };
-    Builder b = tx_build_if(&l->b, tx_op_k(&l->b, OP_LE, ctas_from_this_on(l), LAST_CTAS));
+    enum { LAST_CTAS = 512, FEW_ON_AN_SM = 4 };
+    Builder b = l->b;
+    if ((int64_t)l->kernel->shared_bytes * FEW_ON_AN_SM <= l->kernel->target->shared_bytes)
+        b = tx_build_if(&l->b, tx_op_k(&l->b, OP_LE, ctas_from_this_on(l), LAST_CTAS));
     tx_void_intrinsic(&b, "griddepcontrol.launch.dependents", 0, NULL);
 }
 
