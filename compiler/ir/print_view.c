@@ -81,8 +81,10 @@ static bool print_as_tile(Printer *p, const Cut *cuts, int count) {
 }
 
 /* The view with only the edges that source must spell: a buffer's own go without saying. A slice
- * may not be empty, so one that is becomes a slice beyond the buffer. */
+ * may not be empty, so one that is becomes a slice beyond the buffer. In a tensor that starts at a
+ * multiple of every vector, so that the view stays as aligned as it was. */
 static View with_spelled_edges(Builder *b, const View *view) {
+    enum { ALIGNMENT = 128 };
     View spelled = *view;
     bool is_tensor_element = view->rank == 0 && view->buffer->space == SPACE_GLOBAL;
     for (int d = 0; d < view->buffer->shape.rank; d++) {
@@ -93,8 +95,10 @@ static View with_spelled_edges(Builder *b, const View *view) {
         if (!*low && !*high) continue;
         Expr *end = *high ? *high : size;
         if (end->facts.max > 0 && tx_difference(end, *low ? *low : tx_i32(b, 0)).max > 0) continue;
-        *low = size;
-        *high = tx_index_op(b, OP_ADD, size, tx_i32(b, 1));
+        *low = view->buffer->space == SPACE_GLOBAL
+                   ? tx_index_op(b, OP_MUL, size, tx_i32(b, ALIGNMENT))
+                   : size;
+        *high = tx_index_op(b, OP_ADD, *low, tx_i32(b, 1));
     }
     return spelled;
 }
