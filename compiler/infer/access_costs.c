@@ -4,6 +4,7 @@
 #include "infer/costs.h"
 #include "layout/hardware.h"
 #include "paths/common/peel.h"
+#include "paths/common/runs.h"
 #include "support/numbers.h"
 
 enum {
@@ -30,16 +31,21 @@ static Layout likely_shared_layout(Job *job, const Buffer *buffer) {
     return swizzles ? layout : tx_layout_row_major(shape);
 }
 
-/* A tensor is taken to be dense, a view to start at its origin, and indices to count up. */
-static int64_t byte_offset(const View *view, const Layout *layout, const int64_t *in_view) {
+/* A tensor is taken to be dense, a view to start at its origin, and indices to count up. Along
+ * the runs of a gather, only the last index does, unless they repeat an element. */
+static int64_t byte_offset(const View *view, Runs runs, const Layout *layout,
+                           const int64_t *in_view) {
     const Buffer *buffer = view->buffer;
     int64_t at[TX_MAX_RANK] = {0};
     for (int d = 0; d < view->rank; d++)
         if (view->along[d] >= 0) at[view->along[d]] = in_view[d];
     for (int along = 0; along < buffer->shape.rank; along++)
-        for (int d = 0; view->index[along] && d < view->rank; d++)
-            at[along] = at[along] * tx_min64(view->index[along]->type.shape.extent[d], LONG_ROW) +
-                        (view->index[along]->type.shape.extent[d] > 1 ? in_view[d] : 0);
+        for (int d = 0; view->index[along] && d < view->rank; d++) {
+            int64_t extent = view->index[along]->type.shape.extent[d];
+            bool is_level = d == runs.dim && (runs.repeats || along < buffer->shape.rank - 1);
+            if (extent > 1 && !is_level)
+                at[along] = at[along] * tx_min64(extent, LONG_ROW) + in_view[d];
+        }
     if (layout) return tx_layout_apply(layout, at).on[AXIS_M] * tx_dtype_bytes(view->dtype);
     uint64_t offset = 0;
     for (int d = 0; d < buffer->shape.rank; d++) {
@@ -49,7 +55,8 @@ static int64_t byte_offset(const View *view, const Layout *layout, const int64_t
     return (int64_t)(offset * (uint64_t)tx_dtype_bytes(view->dtype) & INT64_MAX);
 }
 
-static void find_addresses(Job *job, const View *memory, const Layout *fragment, int64_t *offsets) {
+static void find_addresses(Job *job, const View *memory, Runs runs, const Layout *fragment,
+                           int64_t *offsets) {
     Layout layout;
     bool is_on_chip = tx_view_buffer_layout(memory, &layout);
     DigitList digits = tx_digits_with_replicas(job, fragment, AXIS_TX);
@@ -59,7 +66,7 @@ static void find_addresses(Job *job, const View *memory, const Layout *fragment,
             if (digits.at[i].dim != TX_REPLICA)
                 at[digits.at[i].dim] +=
                     rest / digits.at[i].stride % digits.at[i].extent * digits.at[i].weight;
-        offsets[lane] = byte_offset(memory, is_on_chip ? &layout : NULL, at);
+        offsets[lane] = byte_offset(memory, runs, is_on_chip ? &layout : NULL, at);
     }
 }
 
@@ -97,14 +104,15 @@ static double instruction_cycles(const Target *target, Space space, double bytes
 
 static Traffic measure(Builder *b, const View *memory, const Layout *fragment, bool is_store) {
     Space space = memory->buffer->space;
-    int bytes = tx_dtype_bytes(memory->dtype), dim = tx_contiguous_dim(memory);
+    Runs runs = tx_runs(b, memory, is_store);
+    int bytes = tx_dtype_bytes(memory->dtype), dim = runs.dim;
     bool is_peeled = tx_is_fragment_peeled(b, memory, fragment, is_store);
-    Traffic t = {.widest = is_peeled ? TX_VECTOR_BYTES / bytes : tx_vector_width(b, memory)};
+    Traffic t = {.widest = is_peeled ? TX_VECTOR_BYTES / bytes : runs.width};
     DigitList held = tx_digits(b->job, fragment, AXIS_M);
     t.width = 1 << tx_take_vector(b->job, &held, dim, t.widest).count;
 
     int64_t offsets[TX_WARP_THREADS];
-    find_addresses(b->job, memory, fragment, offsets);
+    find_addresses(b->job, memory, runs, fragment, offsets);
     t.used_bytes = count_pieces(offsets, t.width * bytes) * t.width * bytes;
     t.moved_bytes = count_pieces(offsets, SECTOR_BYTES) * SECTOR_BYTES;
     t.is_strided = dim >= 0 && t.width == 1 && t.moved_bytes > 2 * t.used_bytes;

@@ -133,7 +133,7 @@ static void explain(const Search *search) {
 }
 
 static void choose(Group *group, int *budget) {
-    for (int i = 0; i < group->members.count; i++) tx_find_habits(group->members.at[i]);
+    for (int i = 0; i < group->members.count; i++) tx_find_habits(&group->b, group->members.at[i]);
     Search search = {.group = group, .budget = budget, .first = lay_out(group, (Choices){0})};
     if (!can_afford(&search)) return;
     search.first.cost = cost_of_trial(&search);

@@ -62,7 +62,7 @@ void tx_propagate(Group *group, Step last);
 bool tx_repeat_block(Layout *layout, const Member *member);
 
 /* seeds.c: a seed is the member that is laid out next when no link brings a layout. */
-void tx_find_habits(Member *member);
+void tx_find_habits(Builder *b, Member *member);
 Member *tx_next_seed(const Group *group); /* NULL if all have layouts */
 /* Lays the seed out by `deal` or, if that is NULL, coalesced for its own loads and stores. */
 void tx_plant_seed(const Group *group, Member *seed, const Deal *deal);

@@ -1,6 +1,7 @@
 /* seeds.c: layouts for the fragments that no instruction and no link gives one. */
 #include "infer/group.h"
 #include "layout/hardware.h"
+#include "paths/common/runs.h"
 #include "support/numbers.h"
 
 static const View *memory_partner(const Access *access) {
@@ -10,7 +11,7 @@ static const View *memory_partner(const Access *access) {
     return args[args[0]->view == access->view ? 1 : 0]->view;
 }
 
-void tx_find_habits(Member *member) {
+void tx_find_habits(Builder *b, Member *member) {
     const Buffer *buffer = member->buffer;
     member->block = buffer->shape;
     member->contiguous = buffer->shape.rank - 1;
@@ -25,6 +26,7 @@ void tx_find_habits(Member *member) {
         int reach = !memory ? 0 : memory->buffer->space == SPACE_GLOBAL ? 2 : 1;
         if (reach <= member->reach) continue;
         int dim = tx_view_dim_along(memory, memory->buffer->shape.rank - 1);
+        if (dim < 0 && reach == 2) dim = tx_runs(b, memory, a->reads).dim;
         if (dim < 0 || a->view->along[dim] < 0) continue;
         member->reach = reach;
         member->contiguous = a->view->along[dim];

@@ -220,7 +220,7 @@ static const char *futility(const Plan *plan, const LiveRange *range) {
         return "its tile is too small to gain";
     const View *src = &part->loads.at[0].src;
     if (range->is_for_fragment && tx_is_gathered(src) && tx_contiguous_dim(src) < 0)
-        return "it gathers single elements";
+        return "it gathers along the tensor's last axis";
     if (range->is_for_fragment && starts_at_constants(&part->loads.at[0].src))
         return "it always reads the same tile, which the cache then holds";
     return plan->mode == MODE_AHEAD && range->loop->stages < 2 ? "its loop has one stage" : NULL;

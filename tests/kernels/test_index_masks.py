@@ -1,5 +1,7 @@
 """`mask=`, indices that count up, and the other spellings that come from NumPy and Triton."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -119,3 +121,53 @@ def test_the_product_operator(device):
     assert_close(y[0], exact @ exact.T @ (np.eye(64) + exact), rtol=0)
     assert_close(y[1], np.tile(1 + exact[0] @ exact, (64, 1)), rtol=0)
     assert (z == i.astype(int) @ i.T).all()
+
+
+FLAT = """
+@kernel
+def k(X: f16[M, N], Scale: f32[M], Y: f16[M, N], n: i32, first: i32, end: i32):
+    launch(grid=2, warps=4)
+    i = first + cta_id() * 1024 + arange(1024)
+    x = f32(load(X[i // n, i % n], fill=3)) * Scale[i // n]
+    copy(Y[i // n, i % n], f16(x), mask=i < end)
+"""
+
+
+@pytest.mark.arch("sm_90a")
+def test_flat_indices_whether_or_not_their_vectors_are_whole(device):
+    kernel = device.compile(FLAT).k
+    x, scale = randn((30, 64), "f16"), 2 ** np.arange(30, dtype=np.float32) % 7
+    whole = [(64, 0, 1800), (40, -16, 4096), (72, 8, 1000)]
+    for n, first, end in [*whole, (60, 0, 1800), (64, 4, 1800), (64, 0, 1801), (-8, -640, 0)]:
+        y, want, i = np.zeros_like(x), np.zeros_like(x), first + np.arange(2048)
+        device.run(kernel, x, scale, y, n, first, end)
+        rows, columns = np.divmod(i[i < end], n)
+        inside = (rows >= 0) & (rows < 30) & (columns >= 0) & (columns < 64)
+        at = rows[inside], columns[inside]
+        want[at] = (x * scale[:, None])[at]
+        assert_close(y, want, rtol=0)
+
+
+def test_flat_indices_move_whole_vectors():
+    ptx = tirxc.emit(FLAT, "ptx", arch="sm_90a")
+    assert re.search(r"ld\.global\S*\.v4", ptx) and "st.global.v4" in ptx
+
+
+@pytest.mark.arch("sm_90a")
+def test_a_load_under_a_mask_that_is_never_true_prints_as_source(device):
+    source = """
+@kernel
+def k(X: f16[M, N], Y: f32[32, 32], a: i32):
+    launch(grid=1, warps=4)
+    total = full(f32[32, 32], 1)
+    for i in pipelined(3):
+        j = i * 32 + a * 4 + arange(32)
+        x = load(X[arange(32)[:, None], j], mask=(j >= 16) & (j < 13))
+        total += x @ x
+    Y[:] = total
+"""
+    with pytest.warns(tirxc.CompileWarning, match="cp.async"):
+        printed = tirxc.emit(source, "tirx", arch=device.arch)
+    y = poisoned((32, 32))
+    device.run(device.compile(printed).k, randn((32, 96), "f16"), y, 1)
+    assert (y == 1).all()

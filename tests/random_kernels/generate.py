@@ -10,6 +10,7 @@ from .parts.epilogues import Epilogues
 from .parts.floats import Floats
 from .parts.gemm_chains import GemmChains
 from .parts.gemm_slices import GemmSlices
+from .parts.index_tiles import IndexTiles
 from .parts.integers import Integers
 from .parts.moves import Moves
 from .parts.odd_rows import OddRows
@@ -45,6 +46,8 @@ FEATURES = {
     "floats": Feature(Floats, 2, "quotients, and products that are named or fuse with a sum"),
     "shapes": Feature(Moves, 2, "reshapes, transposes, steps and joins"),
     "gathers": Feature(Moves, 2, "gathers, scatters and atomics by tiles of indices"),
+    "index_tiles": Feature(IndexTiles, 3, "flat and computed indices of tensors, under masks"),
+    "masked_products": Feature(IndexTiles, 2, "products by `@` of tiles that are loaded so"),
     "scans": Feature(Moves, 2, "scans, sorts and the places of extremes"),
     "clusters": Feature(Clusters, 3, "exchanges, sums and maxima across a cluster"),
 }
@@ -76,7 +79,8 @@ def generate(seed, features=tuple(FEATURES)):
         k.launch(8, cluster=k.pick(1, 1, 2), specialize=True)
         has_guest = False
     else:
-        warps = k.pick(4, 4, 4, 8, 2) if FEATURES[chosen[0]].part is GemmSlices else None
+        multiplies = FEATURES[chosen[0]].part is GemmSlices or chosen == ["masked_products"]
+        warps = k.pick(4, 4, 4, 8, 2) if multiplies else None
         k.launch(warps or k.pick(1, 2, 3, 4, 4, 8), k.pick(1, 1, 2), specialize=k.chance(0.3))
         k.loop_weight, k.budget, has_guest = 3, k.random.randint(3, 7), k.chance(0.2)
 
@@ -84,6 +88,7 @@ def generate(seed, features=tuple(FEATURES)):
     taken = {FEATURES[chosen[0]].part, Pipelines, GemmChains, RowChains, Epilogues, GemmSlices}
     taken.add(Clusters)
     guests = {name: weight for name, weight in weights.items() if FEATURES[name].part not in taken}
+    guests.pop("masked_products", None)
     if has_guest and guests:
         chosen.append(k.weighted(guests))
     k.parts = [FEATURES[name].part(k, name) for name in chosen]

@@ -78,6 +78,15 @@ def shift_right(x, count):
     return np.where(in_range, x >> count * in_range, ~(x * False) * (x < 0))
 
 
+def dividing(function):
+    """At run time, an integer divisor of 0 counts as 1."""
+    return elementwise(lambda x, y: function(x, y + (y == 0)), function)
+
+
+def matrix_product(a, b):
+    return View(np.float32(a.read().astype(np.float64) @ b.read().astype(np.float64)))
+
+
 def ceiling_divide(x, y):
     return x // y + (x % y != 0)
 

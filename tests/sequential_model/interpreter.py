@@ -18,9 +18,11 @@ from .arithmetic import (
     DTYPES,
     common_type,
     data_of,
+    dividing,
     elementwise,
     is_float,
     is_typed,
+    matrix_product,
     shift_left,
     shift_right,
     where,
@@ -31,15 +33,17 @@ from .values import Element, Local, Scalar, Undefined, View, uniform
 
 SAME_ON_ARRAYS = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul},
-    **{ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod},
     **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
     **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert},
     **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Eq: operator.eq},
     **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.NotEq: operator.ne},
-    ast.Pow: operator.pow,
+    **{ast.Div: operator.truediv, ast.Pow: operator.pow},
 }
 OPERATORS = {
     **{kind: elementwise(function, function) for kind, function in SAME_ON_ARRAYS.items()},
+    ast.FloorDiv: dividing(operator.floordiv),
+    ast.Mod: dividing(operator.mod),
+    ast.MatMult: matrix_product,
     ast.LShift: elementwise(shift_left, operator.lshift),
     ast.RShift: elementwise(shift_right, operator.rshift),
     ast.Not: elementwise(np.logical_not, operator.not_),

@@ -18,7 +18,7 @@ from .arithmetic import (
     is_integer,
     where,
 )
-from .values import Scalar, View
+from .values import Gather, Scalar, View
 
 maximum, minimum = elementwise(np.fmax, max), elementwise(np.fmin, min)
 
@@ -45,13 +45,20 @@ def full(kind, value):
     return View(np.full(kind.shape, data_of(value, kind.dtype, in_tile=True)))
 
 
-def load(view, fill=0):
-    return View(view.read(data_of(fill, view.dtype, in_tile=True)))
+def masked(view, mask):
+    if mask is None:
+        return view
+    keeps = data_of(mask, np.dtype(bool), in_tile=True)
+    return Gather(view.array, np.where(keeps, view.numbers(), -1))
 
 
-def copy(dst, src, fill=0, dispatch=None):
+def load(view, fill=0, mask=None):
+    return View(masked(view, mask).read(data_of(fill, view.dtype, in_tile=True)))
+
+
+def copy(dst, src, fill=0, mask=None, dispatch=None):
     assert (dst.shape, dst.dtype) == (src.shape, src.dtype)
-    dst.write(load(src, fill).read())
+    masked(dst, mask).write(load(src, fill).read())
 
 
 def gemm(acc, a, b, accumulate=True):
@@ -139,7 +146,7 @@ BUILTINS = {
     **{"argmax": placing(np.argmax), "argmin": placing(np.argmin), "scan": scan, "topk": topk},
     "argsort": placing(np.argsort, kind="stable"),
     "cumsum": on_arrays(lambda x, axis: np.cumsum(x, axis, x.dtype)),
-    "accumulator": lambda kind: full(kind, 0),
+    **dict.fromkeys(["accumulator", "zeros"], lambda kind: full(kind, 0)),
     "arange": lambda n: View(np.arange(n, dtype=np.int32)),
     "fma": elementwise(fused_multiply_add),
     "abs": elementwise(np.abs, abs),

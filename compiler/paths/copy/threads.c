@@ -7,6 +7,7 @@
 #include "ir/affine.h"
 #include "paths/common/edges.h"
 #include "paths/common/peel.h"
+#include "paths/common/runs.h"
 #include "paths/copy/copy.h"
 #include "paths/copy/long_row.h"
 #include "paths/copy/transfer.h"
@@ -60,9 +61,9 @@ static void copy_with_fragment(Builder *b, const Copy *copy, bool checks_edges) 
         tx_load_share(&then, &transfer, copy->fill);
 }
 
-static int width_of(Builder *b, const View *view, bool peels) {
+static int width_of(Builder *b, const View *view, Runs runs, bool peels) {
     return peels && tx_wants_peeling(b, view) ? TX_VECTOR_BYTES / tx_dtype_bytes(view->dtype)
-                                              : tx_vector_width(b, view);
+                                              : runs.width;
 }
 
 static Sweep plan_sweep(Builder *b, const Copy *copy, bool peels) {
@@ -70,14 +71,15 @@ static Sweep plan_sweep(Builder *b, const Copy *copy, bool peels) {
     bool source_leads = is_in(copy->src, SPACE_GLOBAL) && !is_in(copy->dst, SPACE_GLOBAL);
     const View *lead = source_leads ? copy->src : copy->dst;
     const View *cross = source_leads ? copy->dst : copy->src;
+    Runs lead_runs = tx_runs(b, lead, !source_leads), cross_runs = tx_runs(b, cross, source_leads);
     Sweep sweep = {.shape = tx_view_shape(lead),
                    .thread = copy->thread,
                    .threads = copy->threads,
-                   .lead = tx_contiguous_dim(lead),
-                   .cross = tx_contiguous_dim(cross)};
+                   .lead = lead_runs.dim,
+                   .cross = cross_runs.dim};
     int bytes = tx_dtype_bytes(lead->dtype);
-    int lead_width = width_of(b, lead, peels);
-    int cross_width = width_of(b, cross, peels);
+    int lead_width = width_of(b, lead, lead_runs, peels);
+    int cross_width = width_of(b, cross, cross_runs, peels);
     if (sweep.lead == sweep.cross) {
         lead_width = (int)tx_min64(lead_width, cross_width);
         cross_width = 1;
@@ -89,8 +91,7 @@ static Sweep plan_sweep(Builder *b, const Copy *copy, bool peels) {
     if (sweep.lead >= 0) sweep.block[sweep.lead] = lead_width;
     int block_bytes = lead_width * cross_width * bytes;
     int most_blocks = copy->batch_bytes * BATCH_BLOCKS / BATCH_BYTES;
-    if (lead_width > tx_vector_width(b, lead))
-        most_blocks = (int)tx_min64(most_blocks, PEELED_BATCH_BLOCKS);
+    if (lead_width > lead_runs.width) most_blocks = (int)tx_min64(most_blocks, PEELED_BATCH_BLOCKS);
     int batch_bytes = cross_width > 1 ? block_limit * bytes : copy->batch_bytes;
     sweep.batch = (int)tx_min64(most_blocks, batch_bytes / block_bytes);
     return sweep;

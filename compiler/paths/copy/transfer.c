@@ -8,6 +8,7 @@
 #include "ir/affine.h"
 #include "paths/common/edges.h"
 #include "paths/common/peel.h"
+#include "paths/common/runs.h"
 #include "support/numbers.h"
 
 /* The vectors whose coordinates differ only along the contiguous dimension. */
@@ -20,6 +21,7 @@ typedef struct Vectors {
     const Transfer *of;
     DType dtype; /* as it is stored */
     int dim;
+    bool repeats; /* see Runs */
     StepList lanes;
     VEC(Row) rows;
     Locator locator;
@@ -41,11 +43,10 @@ static void add_to_row(Job *job, Vectors *t, Register vector) {
     VEC_PUSH(job, &row->vectors, vector);
 }
 
-static Vectors form_vectors(Builder *b, const Transfer *transfer) {
+static Vectors form_vectors(Builder *b, const Transfer *transfer, Runs runs) {
     const View *view = transfer->view;
-    Vectors t = {transfer, tx_stored_dtype(view->dtype), .dim = tx_contiguous_dim(view)};
-    int width =
-        transfer->is_peeled ? TX_VECTOR_BYTES / tx_dtype_bytes(t.dtype) : tx_vector_width(b, view);
+    Vectors t = {transfer, tx_stored_dtype(view->dtype), .dim = runs.dim, .repeats = runs.repeats};
+    int width = transfer->is_peeled ? TX_VECTOR_BYTES / tx_dtype_bytes(t.dtype) : runs.width;
     DigitList rest = tx_copy_digits(b->job, transfer->spread->held);
     t.lanes = tx_steps(b->job, tx_take_vector(b->job, &rest, t.dim, width));
     StepList all = tx_steps(b->job, rest);
@@ -240,6 +241,14 @@ typedef struct Loading {
     Pieces *pieces;
 } Loading;
 
+static Expr *load_vector(Builder *b, const Vectors *t, const Register *vector, Type words) {
+    Expr *offset = tx_locate(b, &t->locator, vector);
+    if (!t->repeats) return tx_load(b, t->of->view, offset, words);
+    Type bits = tx_scalar_type(tx_unsigned_of(tx_dtype_bytes(t->dtype)));
+    Expr *element = tx_let(b, "element", tx_load(b, t->of->view, offset, bits));
+    return as_words(b, splat(b, element, t->lanes.count));
+}
+
 static Loading start_row(Builder *b, const Vectors *all, const Row *row, Expr *fill) {
     Vectors own = all->of->is_peeled ? along_row(b, all, row) : *all, *t = &own;
     const View *view = t->of->view;
@@ -259,8 +268,7 @@ static Loading start_row(Builder *b, const Vectors *all, const Row *row, Expr *f
         }
         loading.values[i] = tx_variable(b, "loaded", filled);
         Builder then = tx_build_if(b, wanted);
-        Expr *offset = tx_locate(&then, &t->locator, vector);
-        tx_set(&then, loading.values[i], tx_load(&then, view, offset, filled->type));
+        tx_set(&then, loading.values[i], load_vector(&then, t, vector, filled->type));
     }
     return loading;
 }
@@ -285,8 +293,8 @@ static void finish_row(Builder *b, const Vectors *t, const Row *row, Loading *lo
     }
 }
 
-void tx_load_share(Builder *b, const Transfer *transfer, Expr *fill) {
-    Vectors t = form_vectors(b, transfer);
+static void load_runs(Builder *b, const Transfer *transfer, Runs runs, Expr *fill) {
+    Vectors t = form_vectors(b, transfer, runs);
     fill = fill ? tx_convert(b, t.dtype, fill) : tx_zero_bits(b, t.dtype);
     Loading *loadings = NEW_ARRAY(b->job, Loading, t.rows.count);
     for (int r = 0; r < t.rows.count; r++) loadings[r] = start_row(b, &t, &t.rows.at[r], fill);
@@ -337,8 +345,8 @@ static void store_peeled(Builder *b, const Vectors *all, const Row *row) {
     tx_store_peeled(b, &peeled, vectors, row->vectors.count);
 }
 
-void tx_store_share(Builder *b, const Transfer *transfer) {
-    Vectors t = form_vectors(b, transfer);
+static void store_runs(Builder *b, const Transfer *transfer, Runs runs) {
+    Vectors t = form_vectors(b, transfer, runs);
     for (const Row *row = t.rows.at; row != VEC_END(&t.rows); row++) {
         (transfer->is_peeled ? store_peeled : store_aligned)(b, &t, row);
         for (Side side = SIDE_LOW; side <= SIDE_HIGH; side++) {
@@ -346,4 +354,39 @@ void tx_store_share(Builder *b, const Transfer *transfer) {
             if (cut.is_mine) store_cut(b, &t, row, &cut);
         }
     }
+}
+
+/* Both */
+
+/* A place to emit a transfer, and the runs that it has there. */
+typedef struct Case {
+    Builder b;
+    Runs runs;
+} Case;
+
+enum { MAX_CASES = 2 };
+
+static int split_by_runs(Builder *b, const Transfer *transfer, bool is_store, Case *cases) {
+    Runs runs = tx_runs(b, transfer->view, is_store);
+    DigitList held = tx_copy_digits(b->job, transfer->spread->held);
+    cases[0] = (Case){*b, runs};
+    if (tx_is_value(runs.condition, true)) return 1;
+    cases[0].runs = tx_no_runs(b);
+    if (tx_take_vector(b->job, &held, runs.dim, runs.width).count == 0) return 1;
+    Stmt *branch = tx_if(b, runs.condition);
+    cases[0] = (Case){tx_build_inside(b->kernel, branch), runs};
+    cases[1] = (Case){tx_build_else(b->kernel, branch), tx_no_runs(b)};
+    return MAX_CASES;
+}
+
+void tx_load_share(Builder *b, const Transfer *transfer, Expr *fill) {
+    Case cases[MAX_CASES];
+    int count = split_by_runs(b, transfer, false, cases);
+    for (Case *c = cases; c < cases + count; c++) load_runs(&c->b, transfer, c->runs, fill);
+}
+
+void tx_store_share(Builder *b, const Transfer *transfer) {
+    Case cases[MAX_CASES];
+    int count = split_by_runs(b, transfer, true, cases);
+    for (Case *c = cases; c < cases + count; c++) store_runs(&c->b, transfer, c->runs);
 }
