@@ -39,7 +39,8 @@ def cancellation(name, args, named, out, grad, index):
         return 8 * EPS * float((terms / x).nan_to_num(0).abs().max())
     if name != "scaled_dot_product_attention" or index == 3:
         return 0
-    # A score's gradient subtracts a sum over the rounded output. It is a mask's gradient too.
+    # A score's gradient, which is a mask's too, subtracts a sum over the rounded output. PyTorch's
+    # fused kernels have the same error, about half of this, but the unfused one in assert_agrees not.
     rounding = max(torch.finfo(out.dtype).eps / 2, 2 * EPS) * terms.norm(dim=-1)
     if index == 4:
         return float(rounding.reshape(-1, out.size(-2)).norm(dim=0).max())
