@@ -189,28 +189,22 @@ static void set_up(Lowering *l, const Frame *frame) {
         tx_emit_scope_sync(l);
 }
 
-/* In the order in which they start. It may wrap, which costs only time. */
-static Expr *ctas_from_this_on(Lowering *l) {
+/* It may wrap, which costs only time. */
+static Expr *count_ctas(Lowering *l) {
     Builder *b = &l->b;
-    Expr *count = NULL;
-    for (int axis = 2; axis >= 0; axis--) {
-        if (axis > 0 && tx_constant_or(l->kernel->grid[axis], 0) == 1) continue;
-        Expr *number = tx_lower_scalars(l, b, TX_OP(b, OP_CTA_ID, tx_i32(b, axis)));
-        Expr *extent = tx_lower_scalars(l, b, TX_OP(b, OP_CTA_COUNT, tx_i32(b, axis)));
-        if (count) extent = tx_mul(b, count, extent);
-        count = TX_OP(b, OP_SUB, extent, number);
-    }
+    Expr *count = tx_i32(b, 1);
+    for (int axis = 0; axis < 3; axis++)
+        count = tx_mul(b, count, tx_lower_scalars(l, b, TX_OP(b, OP_CTA_COUNT, tx_i32(b, axis))));
     return count;
 }
 
 /* The next kernel may start once each CTA has said so or has ended. A CTA that says so takes the
- * GPU twice as long to launch, 1.3 ns on an H200, so of CTAs that are small enough for that to
- * matter, only the last do. */
+ * GPU twice as long to launch, 1.3 ns on an H200, which matters if it is one of many small ones. */
 static void admit_next_kernel(Lowering *l) {
-    enum { LAST_CTAS = 512, FEW_ON_AN_SM = 4 };
+    enum { FEW_CTAS = 1000, FEW_ON_AN_SM = 4 };
     Builder b = l->b;
     if ((int64_t)l->kernel->shared_bytes * FEW_ON_AN_SM <= l->kernel->target->shared_bytes)
-        b = tx_build_if(&l->b, tx_op_k(&l->b, OP_LE, ctas_from_this_on(l), LAST_CTAS));
+        b = tx_build_if(&l->b, tx_op_k(&l->b, OP_LE, count_ctas(l), FEW_CTAS));
     tx_void_intrinsic(&b, "griddepcontrol.launch.dependents", 0, NULL);
 }
 

@@ -40,7 +40,7 @@ def cancellation(name, args, named, out, grad, index):
     if name != "scaled_dot_product_attention" or index == 3:
         return 0
     # A score's gradient, which is a mask's too, subtracts a sum over the rounded output. PyTorch's
-    # fused kernels have the same error, about half of this, but the unfused one in assert_agrees not.
+    # fused kernels have the same error, about half of this. Its unfused one, our measure, does not.
     rounding = max(torch.finfo(out.dtype).eps / 2, 2 * EPS) * terms.norm(dim=-1)
     if index == 4:
         return float(rounding.reshape(-1, out.size(-2)).norm(dim=0).max())
