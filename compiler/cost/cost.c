@@ -63,6 +63,13 @@ static void place_ctas(Model *m, Launch *launch) {
     if (m->kernel->needs_residency) launch->waves = tx_number(1);
 }
 
+static Sum bytes_of(Model *m, const Buffer *tensor) {
+    Sum size = tx_number(tx_dtype_bytes(tensor->dtype));
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        size = tx_combine(m->f, TERM_MUL, size, tx_quantity(m, tensor->extent[axis]).sum);
+    return size;
+}
+
 /* Tensors of less than two thirds of L2 may be there from an earlier kernel, and larger ones are
  * not. */
 static void weigh_tensors(Model *m, Launch *launch) {
@@ -70,11 +77,7 @@ static void weigh_tensors(Model *m, Launch *launch) {
     const Costs *costs = m->costs;
     for (int i = 0; i < m->kernel->parameters.count; i++) {
         const Buffer *tensor = m->kernel->parameters.at[i].tensor;
-        if (!tensor) continue;
-        Sum size = tx_number(tx_dtype_bytes(tensor->dtype));
-        for (int axis = 0; axis < tensor->shape.rank; axis++)
-            size = tx_combine(f, TERM_MUL, size, tx_quantity(m, tensor->extent[axis]).sum);
-        launch->tensor_bytes = tx_plus(f, launch->tensor_bytes, 1, size);
+        if (tensor) launch->tensor_bytes = tx_plus(f, launch->tensor_bytes, 1, bytes_of(m, tensor));
     }
     Sum excess = tx_plus(f, tx_number(-2), 3 / costs->l2_bytes, launch->tensor_bytes);
     launch->missed = tx_combine(f, TERM_MIN, tx_number(1),
@@ -202,6 +205,20 @@ static Sum distinct_bytes(Model *m, const Launch *launch, const Cta *cta, Sum ct
                       tx_plus(f, launch->tensor_bytes, 1, product(m, again, ctas)));
 }
 
+/* The bytes that more than one cluster loads. They come from memory more slowly than those that one
+ * loads and multicasts, which decides a GEMM with two rows of tiles. */
+static Sum doubled_bytes(Model *m, const Cta *cta, Sum ctas) {
+    Formula *f = m->f;
+    Sum doubled = tx_number(0);
+    for (int i = 0; i < FOLLOWED_TENSORS && m->followed[i]; i++) {
+        Sum size = bytes_of(m, m->followed[i]);
+        Sum again = tx_plus(f, product(m, cta->all.of[LOADED_BYTES + i], ctas), -1, size);
+        again = tx_combine(f, TERM_MAX, again, tx_number(0));
+        doubled = tx_plus(f, doubled, 1, tx_combine(f, TERM_MIN, again, size));
+    }
+    return doubled;
+}
+
 /* A launch starts while the last one ends, as far as the SMs have room for both. */
 static Sum cycles_to_start(Model *m, const Launch *launch) {
     const Costs *costs = m->costs;
@@ -253,9 +270,10 @@ static Sum cycles_of_launch(Model *m, Sum limits[LIMIT_COUNT]) {
     Sum rate = tx_input(f, TERM_MEMORY_RATE, 0, costs->memory_bytes_per_second);
     limits[LIMIT_L2] =
         tx_scaled(f, 1 / costs->l2_rate, tx_plus(f, requested, costs->first_weight, distinct));
+    Sum fetched = tx_plus(f, distinct, costs->doubled_weight, doubled_bytes(m, &cta, ctas));
     limits[LIMIT_MEMORY] =
         tx_scaled(f, costs->cycles_per_second / costs->memory_efficiency,
-                  product(m, distinct, tx_combine(f, TERM_DIV, launch.missed, rate)));
+                  product(m, fetched, tx_combine(f, TERM_DIV, launch.missed, rate)));
 
     Sum cycles = over_rounds(
         m, &launch, tx_overlap(f, costs->feed_overlap, limits[LIMIT_WORK], limits[LIMIT_FEED]),

@@ -28,6 +28,8 @@ typedef struct Binding {
     int view; /* in which the expression has that value */
 } Binding;
 
+enum { FOLLOWED_TENSORS = 3 }; /* whose loads are counted apart */
+
 /* What a stretch of code takes. */
 typedef enum Account {
     OWN_CYCLES,    /* of the role that runs it, by itself on an SM whose memory answers at once */
@@ -48,7 +50,8 @@ typedef enum Account {
     UNMERGED_BYTES, /* those that no SM nearby asks for, since the cluster's CTAs differ */
     REREAD_BYTES,   /* those of tensors that an earlier loop of the CTA has read */
     UNSYNCED_BYTES, /* those of loops that each CTA starts elsewhere, so that none shares them */
-    ACCOUNT_COUNT
+    LOADED_BYTES,   /* that asynchronous copies ask for: an account for each followed tensor */
+    ACCOUNT_COUNT = LOADED_BYTES + FOLLOWED_TENSORS
 } Account;
 
 typedef struct Tally {
@@ -74,10 +77,11 @@ typedef struct Model {
     Certainty certainty; /* of the trips of the loops that work */
     uint32_t bounding;   /* the indices that the bounds of such loops depend on */
     int depth;
-    bool has_waited;         /* a further load would be in flight with the last */
-    double *ring_bytes;      /* by buffer: how many can be in flight into it */
-    const Stmt **readers;    /* by buffer: the first loop of a block that has loaded tiles of it */
-    double stages;           /* of the latest ring */
+    bool has_waited;      /* a further load would be in flight with the last */
+    double *ring_bytes;   /* by buffer: how many can be in flight into it */
+    const Stmt **readers; /* by buffer: the first loop of a block that has loaded tiles of it */
+    double stages;        /* of the latest ring */
+    const Buffer *followed[FOLLOWED_TENSORS];
     bool has_main_loop;      /* one that deals out work or multiplies: no later loop makes rounds */
     Sum rounds, mean_rounds; /* of the loop that deals out work: in the first CTA, and on average */
 } Model;

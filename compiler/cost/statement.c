@@ -115,6 +115,16 @@ static bool is_read_again(const Statement *s, const Buffer *tensor) {
     return false;
 }
 
+static void follow_load(Statement *s, const Buffer *tensor, double bytes, Sum share) {
+    const Buffer **followed = s->m->followed;
+    for (int i = 0; i < FOLLOWED_TENSORS; i++) {
+        if (followed[i] && followed[i] != tensor) continue;
+        followed[i] = tensor;
+        add(s, LOADED_BYTES + i, bytes, share);
+        return;
+    }
+}
+
 /* `box` has the view's extents as constants. The CTA receives as much from each of `sharers`. */
 static void move_tile(Statement *s, const View *view, const View *box, bool is_store, int sharers) {
     Model *m = s->m;
@@ -139,6 +149,7 @@ static void move_tile(Statement *s, const View *view, const View *box, bool is_s
     if (is_store) add(s, FEED_CYCLES, bytes / costs->store_rate, inside.mean);
     if (is_store || !is_async) return;
     add_cycles(s, EARLY_BYTES, sharers * bytes);
+    follow_load(s, view->buffer, bytes, inside.mean);
     add_cycles(s, FEED_CYCLES,
                fmax(sharers * bytes / costs->load_rate,
                     costs->copy_issue * ceil(bytes / rows / LINE_BYTES)));

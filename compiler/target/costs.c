@@ -54,6 +54,7 @@ static const Costs hopper = {
     .sector_weight = 3.33,
     .line_weight = 1.93,
     .unmerged_weight = 18.5,
+    .doubled_weight = 0.1,
     .unsynced_weight = 0.157,
     .kept_share = 0.117,
     .first_weight = 2.17,

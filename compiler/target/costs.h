@@ -56,6 +56,7 @@ typedef struct Costs {
     double sector_weight, line_weight; /* added for a tensor whose rows start within one */
     double first_weight;    /* added for a byte that no other SM reads at the same time */
     double unmerged_weight; /* the same, for a cluster whose CTAs share no loads */
+    double doubled_weight;  /* added for a byte from memory that several clusters load */
     double unsynced_weight; /* the share of those, where CTAs start a loop at different places */
     double outside_bytes; /* what a row outside its tensor counts as; with 0, no load is trimmed */
     double kept_share;    /* of L2, that holds what CTAs read twice */

@@ -24,8 +24,8 @@ def _library() -> ctypes.CDLL:
 def _field_names() -> list[str]:
     """Of struct Costs, which holds only doubles. An array's name stands once for each element."""
     header = re.sub(r"/\*.*?\*/", "", (ROOT / "compiler/target/costs.h").read_text(), flags=re.S)
-    body = header.split("struct Costs {")[1].split("}")[0].replace("double", "")
-    fields = re.findall(r"(\w+)(\[.*?\])?", body)
+    body = header.split("struct Costs {")[1].split("}")[0]
+    fields = re.findall(r"\b(?!double\b)(\w+)(\[.*?\])?", body)
     return [name for name, array in fields for _ in range(9 if array else 1)]
 
 
