@@ -6,6 +6,7 @@ host's launch cost stays out, with a rest before it. Only ratios within one call
 anything.
 """
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ import torch
 BURST_SECONDS = 0.020
 REST = 2.5  # times as long as a burst
 PAGE_BYTES = 4096
+MOST_COPIED_BYTES = 512 << 20
 FLUSH_BYTES = 256 << 20  # at least twice what L2 holds
 
 
@@ -46,12 +48,13 @@ class Burst:
 
 
 def copy_moving(nbytes: int) -> Callable[[], object]:
-    """A copy that reads and writes about so many bytes in all. It is cut to whole pages, since the
-    driver copies any other size a third more slowly."""
-    size = nbytes // 2 // PAGE_BYTES * PAGE_BYTES
-    source = torch.randint(256, (size,), dtype=torch.uint8, device="cuda")
-    target = torch.empty_like(source)
-    return lambda: target.copy_(source)
+    """A copy that reads and writes about so many bytes in all. It is cut to whole pages, in pieces
+    of at most 512 MiB, since the driver copies any other size a third more slowly."""
+    pieces = math.ceil(nbytes / 2 / MOST_COPIED_BYTES)
+    size = nbytes // 2 // pieces // PAGE_BYTES * PAGE_BYTES
+    source = torch.randint(256, (pieces, size), dtype=torch.uint8, device="cuda")
+    pairs = list(zip(torch.empty_like(source), source, strict=True))
+    return lambda: [target.copy_(piece) for target, piece in pairs]
 
 
 def _size_burst(work: Callable[[], object], seconds: float) -> Burst:
