@@ -4,7 +4,8 @@
  *   before: b = load(B[k]); gemm(acc, a, b)
  *   after:  b = shared(...); copy(b, B[k]); gemm(acc, a, b)
  *
- * An A that is loaded outside pipelined loops stays in registers, from which gemms can read it. */
+ * An A that is loaded outside pipelined loops stays in registers, from which gemms can read it,
+ * unless a wgmma reads it only once: its layout there takes loads of 4 bytes. */
 #include "analysis/dependence.h"
 #include "legalize/steps.h"
 #include "memory/allocator.h"
@@ -51,6 +52,12 @@ static bool note_gemm(Job *job, Candidate *c, const Access *access) {
            access->view->along[is_b ? 0 : 1] == (c->is_transposed ? 0 : 1);
 }
 
+static bool is_for_one_wgmma(const Kernel *kernel, const Candidate *c) {
+    const Stmt *gemm = c->gemms.at[0];
+    return kernel->target->has_wgmma && c->gemms.count == 1 && !gemm->value->args[GEMM_DISPATCH] &&
+           tx_enclosing_loop(gemm) == tx_enclosing_loop(c->load);
+}
+
 static bool is_plain_fragment(const View *view) {
     const Buffer *buffer = view->buffer;
     return buffer->space == SPACE_FRAGMENT && !buffer->layout && buffer->shape.rank == 2 &&
@@ -78,7 +85,8 @@ void tx_load_operands_to_shared(Kernel *kernel) {
     VEC(Buffer *) moved = {0};
     for (int id = 0; id < kernel->buffers.count; id++) {
         const Candidate *c = &candidates[id];
-        if (c->is_refused || !c->gains || c->gemms.count == 0) continue;
+        if (c->is_refused || c->gemms.count == 0 || !(c->gains || is_for_one_wgmma(kernel, c)))
+            continue;
         kernel->buffers.at[id]->space = SPACE_SHARED;
         VEC_PUSH(job, &moved, kernel->buffers.at[id]);
     }

@@ -1,5 +1,5 @@
-/* wide_stores.c: without TMA, the four lanes that share a row of an MMA's result trade words before
- * they store it. Each then writes 16 bytes at once, and a warp whole sectors.
+/* wide_stores.c: the four lanes that share a row of an MMA's result trade words before they store
+ * it in a tensor. Each then writes 16 bytes at once, and a warp whole sectors.
  *
  *   before:  lane q has columns 2q, 2q + 1 of each 8      four stores of 4 bytes
  *   after:   lane q has columns 8q to 8q + 7 of each 32   four shuffles, and one store of 16 */
@@ -39,8 +39,8 @@ bool tx_lower_wide_store(Lowering *l, const Site *site) {
     Builder *b = &l->b;
     const View *dst = tx_view_operand(site->op, COPY_DST);
     const View *src = tx_view_operand(site->op, COPY_SRC);
-    if (l->kernel->target->has_tma || site->op->args[COPY_DISPATCH] ||
-        dst->buffer->space != SPACE_GLOBAL || src->buffer->space != SPACE_FRAGMENT)
+    if (site->op->args[COPY_DISPATCH] || dst->buffer->space != SPACE_GLOBAL ||
+        src->buffer->space != SPACE_FRAGMENT)
         return false;
     int dim = tx_contiguous_dim(dst), bytes = tx_dtype_bytes(src->dtype);
     Placement from;
